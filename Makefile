@@ -1,0 +1,57 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint e2e record manifests bench soak fuzz picture lock
+
+demo: $(VENV)/.runtime
+	@$(BIN)/nodeshare demo
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -q tests --ignore tests/e2e
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+e2e: $(VENV)/.dev
+	$(BIN)/pytest -q tests/e2e --durations 10
+
+record: $(VENV)/.dev
+	$(BIN)/python -m tests.e2e.record
+
+manifests: $(VENV)/.dev
+	$(BIN)/python -m tests.e2e.render
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+fuzz: $(VENV)/.dev
+	$(BIN)/pip install -q atheris==3.0.0
+	$(BIN)/python -m tests.fuzz $(ARGS)
+
+picture: $(VENV)/.dev
+	$(BIN)/python docs/picture.py
+
+lock: $(VENV)/.dev
+	$(BIN)/pip install -q uv
+	$(BIN)/uv pip compile -q $(LOCK_FLAGS) pyproject.toml -o requirements.lock
+	$(BIN)/uv pip compile -q $(LOCK_FLAGS) --group dev -c requirements.lock -o requirements-dev.lock
+
+LOCK_FLAGS := --universal --python-version 3.11 --no-header --no-annotate
+
+$(VENV)/.runtime: pyproject.toml requirements.lock
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "nodeshare needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -r requirements.lock
+	$(BIN)/pip install -q --no-deps -e .
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/.runtime requirements-dev.lock
+	$(BIN)/pip install -q -r requirements-dev.lock
+	@touch $@

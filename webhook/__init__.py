@@ -1,0 +1,1 @@
+"""nodeshare: gives a pod a share of the node it runs on."""

@@ -1,0 +1,1 @@
+"""Background work of `serve`: certificates, the resizer and policy status."""
