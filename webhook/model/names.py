@@ -1,0 +1,36 @@
+"""Our labels and annotations, and the kinds of resource."""
+
+from collections.abc import Mapping
+
+PREFIX = "nodeshare.io/"
+ORIGINAL_PREFIX = "node-specific-sizing.manomano.tech/"
+LABEL = PREFIX + "enabled"
+ORIGINAL_LABEL = ORIGINAL_PREFIX + "enabled"
+STATUS = PREFIX + "status"
+DECLARED = PREFIX + "declared"
+
+CPU = "cpu"
+MEMORY = "memory"
+STORAGE = "ephemeral-storage"
+HUGE_PAGES = "hugepages-"
+VCUDA_CORE = "tencent.com/vcuda-core"
+VCUDA_MEMORY = "tencent.com/vcuda-memory"
+CORES_PER_CARD = 100
+
+OVERCOMMITTED = (CPU, MEMORY, STORAGE)
+"""The resources whose request may differ from their limit."""
+
+
+def opt_in(labels: Mapping[str, str]) -> bool | None:
+    """What the label of a pod or a namespace says; None where it says neither true nor false."""
+    value = labels.get(LABEL) or labels.get(ORIGINAL_LABEL) or ""
+    return {"true": True, "false": False}.get(value.lower())
+
+
+def is_extended(resource: str) -> bool:
+    return "/" in resource
+
+
+def is_pod_level(resource: str) -> bool:
+    """Whether a pod's own `spec.resources` may name it."""
+    return resource in (CPU, MEMORY) or resource.startswith(HUGE_PAGES)

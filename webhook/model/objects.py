@@ -1,0 +1,207 @@
+"""API objects as they are on the wire, with only the fields that we read.
+
+A reader that needs more fields subclasses these. Quantities stay text until someone needs their value.
+"""
+
+import msgspec
+
+from webhook.resources import Quantity
+
+ResourceList = dict[str, Quantity]
+
+
+class Fields(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
+    """The base of everything that is decoded: camelCase on the wire, and no cycles to collect."""
+
+
+class OwnerReference(Fields):
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class Meta(Fields):
+    name: str = ""
+    generate_name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[OwnerReference, ...] = ()
+    deletion_timestamp: str | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    @property
+    def owner(self) -> OwnerReference | None:
+        return next((owner for owner in self.owner_references if owner.controller), None)
+
+
+class Object(Fields):
+    metadata: Meta = msgspec.field(default_factory=Meta)
+
+
+class Requirement(Fields):
+    key: str = ""
+    operator: str = ""
+    values: tuple[str, ...] = ()
+
+
+class LabelSelector(Fields):
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[Requirement, ...] = ()
+
+
+class NodeSelectorTerm(Fields):
+    match_expressions: tuple[Requirement, ...] = ()
+    match_fields: tuple[Requirement, ...] = ()
+
+
+class NodeSelector(Fields):
+    node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
+
+
+class NodeAffinity(Fields):
+    required: NodeSelector | None = msgspec.field(
+        default=None, name="requiredDuringSchedulingIgnoredDuringExecution"
+    )
+
+
+class Affinity(Fields):
+    node_affinity: NodeAffinity | None = None
+
+
+class Toleration(Fields):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class Taint(msgspec.Struct, frozen=True, gc=False):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class Resources(Fields):
+    """None is a map that is absent, which a patch has to create."""
+
+    requests: ResourceList | None = None
+    limits: ResourceList | None = None
+
+
+class ResizePolicy(Fields):
+    resource_name: str = ""
+    restart_policy: str = ""
+
+
+class Container(Fields):
+    name: str = ""
+    resources: Resources | None = None
+    restart_policy: str = ""
+    resize_policy: tuple[ResizePolicy, ...] = ()
+
+
+class PodSpec(Fields):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources | None = None
+    overhead: ResourceList | None = None
+    node_name: str = ""
+    node_selector: dict[str, str] | None = None
+    affinity: Affinity | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    priority: int | None = None
+    priority_class_name: str = ""
+    host_network: bool = False
+
+
+class PodStatus(Fields):
+    phase: str = ""
+
+    @property
+    def terminated(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+
+class Pod(Object):
+    """A pod, or a workload's pod template."""
+
+    spec: PodSpec = msgspec.field(default_factory=PodSpec)
+    status: PodStatus = msgspec.field(default_factory=PodStatus)
+
+
+class WorkloadSpec(Fields):
+    template: Pod | None = None
+    job_template: "Workload | None" = None
+    replicas: int | None = None
+
+
+class Workload(Object):
+    """Anything with a pod template: a DaemonSet, a Deployment, a CronJob and so on."""
+
+    kind: str = ""
+    spec: WorkloadSpec = msgspec.field(default_factory=WorkloadSpec)
+
+    @property
+    def template(self) -> Pod | None:
+        return self.spec.job_template.template if self.spec.job_template else self.spec.template
+
+
+class NodeSpec(Fields):
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+
+
+class NodeStatus(Fields):
+    allocatable: ResourceList = {}
+    capacity: ResourceList = {}
+
+
+class NodeObject(Object):
+    spec: NodeSpec = msgspec.field(default_factory=NodeSpec)
+    status: NodeStatus = msgspec.field(default_factory=NodeStatus)
+
+
+class LimitRangeItem(Fields):
+    type: str = ""
+    min: ResourceList = {}
+    max: ResourceList = {}
+    default: ResourceList = {}
+    default_request: ResourceList = {}
+    max_limit_request_ratio: ResourceList = {}
+
+
+class LimitRangeSpec(Fields):
+    limits: tuple[LimitRangeItem, ...] | None = None
+
+
+class LimitRange(Object):
+    spec: LimitRangeSpec = msgspec.field(default_factory=LimitRangeSpec)
+
+
+PolicySettings = dict[str, object]
+"""Values are as typed: YAML makes a number of `0.05` and a boolean of `true`."""
+
+
+class Override(Fields):
+    node_selector: LabelSelector = msgspec.field(default_factory=LabelSelector)
+    settings: PolicySettings = {}
+    containers: dict[str, PolicySettings] = {}
+
+
+class PolicySpec(Fields):
+    selector: LabelSelector = msgspec.field(default_factory=LabelSelector)
+    settings: PolicySettings = {}
+    containers: dict[str, PolicySettings] = {}
+    overrides: tuple[Override, ...] = ()
+
+
+class SizingPolicy(Object):
+    spec: PolicySpec = msgspec.field(default_factory=PolicySpec)

@@ -1,0 +1,137 @@
+"""A pod's sizes, its totals on a node, and its QoS class."""
+
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+
+from msgspec.structs import replace
+
+from webhook.model.names import CPU, MEMORY, is_pod_level
+from webhook.model.nodes import Amounts, Node
+from webhook.model.objects import Container, Meta, Pod, PodSpec, ResourceList, Resources
+from webhook.resources import LIMITS, REQUESTS, Key, Nanos, Place, ResourceProperties, format_quantity
+
+POD_LEVEL = "(pod)"
+"""The name of `spec.resources` among the containers' names, which cannot hold a bracket."""
+
+Sizes = dict[str, ResourceProperties]
+"""By name: every container and init container, and `POD_LEVEL` where the pod has `spec.resources`."""
+
+_QOS_KEYS = [((REQUESTS, resource), (LIMITS, resource)) for resource in (CPU, MEMORY)]
+
+
+class Qos(StrEnum):
+    BEST_EFFORT = "BestEffort"
+    BURSTABLE = "Burstable"
+    GUARANTEED = "Guaranteed"
+
+
+def is_sidecar(init_container: Container) -> bool:
+    return init_container.restart_policy == "Always"
+
+
+def long_running(spec: PodSpec) -> list[Container]:
+    """The containers, then the native sidecars."""
+    return [*spec.containers, *filter(is_sidecar, spec.init_containers)]
+
+
+def holders(spec: PodSpec) -> Iterator[tuple[str, Resources | None, int, Place]]:
+    """Everything in a pod that holds resources: its name, what it holds, and where it stands."""
+    for place, containers in (
+        (Place.CONTAINERS, spec.containers),
+        (Place.INIT_CONTAINERS, spec.init_containers),
+    ):
+        for index, container in enumerate(containers):
+            yield container.name, container.resources, index, place
+    if spec.resources and (spec.resources.requests or spec.resources.limits):
+        yield POD_LEVEL, spec.resources, 0, Place.POD
+
+
+def properties_of(resources: Resources | None) -> ResourceProperties:
+    if resources is None:
+        return ResourceProperties()
+    return ResourceProperties.from_resources(resources.requests, resources.limits)
+
+
+def resources_of(properties: ResourceProperties) -> Resources:
+    """The inverse of `properties_of`, in canonical spelling."""
+    requests: ResourceList = {}
+    limits: ResourceList = {}
+    for (side, resource), nanos in properties.nanos.items():
+        (requests if side is REQUESTS else limits)[resource] = format_quantity(nanos, resource)
+    return Resources(requests or None, limits or None)
+
+
+def sizes_of(spec: PodSpec) -> Sizes:
+    return {name: properties_of(resources) for name, resources, _, _ in holders(spec)}
+
+
+def with_sizes(spec: PodSpec, sizes: Sizes) -> PodSpec:
+    def resized(containers: tuple[Container, ...]) -> tuple[Container, ...]:
+        return tuple(replace(each, resources=resources_of(sizes[each.name])) for each in containers)
+
+    return replace(
+        spec,
+        containers=resized(spec.containers),
+        init_containers=resized(spec.init_containers),
+        resources=resources_of(sizes[POD_LEVEL]) if POD_LEVEL in sizes else None,
+    )
+
+
+def container_total(spec: PodSpec, sizes: Sizes, key: Key) -> Nanos:
+    """The most that the containers hold at one time: all that run on, or an init container's turn."""
+    running: Nanos = 0
+    peak: Nanos = 0
+    for container in spec.init_containers:
+        nanos = sizes[container.name].nanos.get(key, 0)
+        if is_sidecar(container):
+            running += nanos
+        elif running + nanos > peak:
+            peak = running + nanos
+    for container in spec.containers:
+        running += sizes[container.name].nanos.get(key, 0)
+    return running if running > peak else peak
+
+
+def pod_total(spec: PodSpec, sizes: Sizes, key: Key) -> Nanos:
+    """The pod-level value, or else the containers' total; without overhead."""
+    if POD_LEVEL in sizes and key in sizes[POD_LEVEL].nanos and is_pod_level(key[1]):
+        return sizes[POD_LEVEL].nanos[key]
+    return container_total(spec, sizes, key)
+
+
+def pod_totals(spec: PodSpec, sizes: Sizes) -> ResourceProperties:
+    """What the pod counts for on its node, as the scheduler and `kubectl describe node` add it up."""
+    keys = dict.fromkeys(key for size in sizes.values() for key in size.nanos)
+    totals = ResourceProperties({key: pod_total(spec, sizes, key) for key in keys})
+    if not spec.overhead:
+        return totals
+    limited = {name: text for name, text in spec.overhead.items() if totals.nanos.get((LIMITS, name))}
+    return totals + ResourceProperties.from_resources(spec.overhead, limited)
+
+
+def room_for(newcomer: Meta, node: Node, pods: Iterable[Pod]) -> Amounts:
+    """What the node's pods leave of its allocatable. The newcomer's own outgoing pod does not count."""
+    room = dict(node.shape.allocatable)
+    for pod in pods:
+        meta = pod.metadata
+        outgoing = meta.deletion_timestamp and meta.owner and meta.owner == newcomer.owner
+        if outgoing or pod.status.terminated or (meta.uid and meta.uid == newcomer.uid):
+            continue
+        for (side, resource), nanos in pod_totals(pod.spec, sizes_of(pod.spec)).nanos.items():
+            if side is REQUESTS:
+                room[resource] = room.get(resource, 0) - int(nanos)
+    return room
+
+
+def qos_class(sizes: Sizes) -> Qos:
+    reserved, guaranteed = False, True
+    for size in (sizes[POD_LEVEL],) if POD_LEVEL in sizes else sizes.values():
+        for request_key, limit_key in _QOS_KEYS:
+            request, limit = size.nanos.get(request_key), size.nanos.get(limit_key)
+            if request or limit:
+                reserved = True
+            if not limit or request != limit:
+                guaranteed = False
+            if reserved and not guaranteed:
+                return Qos.BURSTABLE
+    return Qos.GUARANTEED if reserved else Qos.BEST_EFFORT
