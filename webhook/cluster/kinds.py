@@ -1,0 +1,60 @@
+"""The kinds of object that we read, and their URLs."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+from urllib.parse import quote
+
+from webhook.cluster.errors import ApiError
+from webhook.model.objects import LimitRange, NodeObject, Object, Pod, SizingPolicy
+from webhook.model.state import ClusterState, Table
+from webhook.model.topology import Topology
+from webhook.resources import quoted
+
+T = TypeVar("T", bound=Object)
+U = TypeVar("U", bound=Object)
+
+
+@dataclass(frozen=True)
+class Kind(Generic[T]):
+    name: str
+    plural: str
+    api_version: str
+    struct: type[T]
+    optional: bool = False
+    """Its CRD or API may be absent."""
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    def read_as(self, struct: type[U]) -> "Kind[U]":
+        """The same kind, decoded into a struct with more or fewer fields."""
+        return Kind(self.name, self.plural, self.api_version, struct, self.optional)
+
+    def path(self, namespace: str = "", name: str | None = None, subresource: str = "") -> str:
+        if name in ("", ".", "..") or namespace in (".", ".."):  # these would change the URL's meaning
+            raise ApiError(404, f"no {self.name} can be named {quoted(name)} in {quoted(namespace)}")
+        parts = [*(("namespaces", namespace) if namespace else ()), self.plural, name, subresource]
+        root = f"/apis/{self.api_version}/" if self.group else f"/api/{self.api_version}/"
+        return root + "/".join(quote(part, safe="") for part in parts if part)
+
+
+NODES = Kind("Node", "nodes", "v1", NodeObject)
+PODS = Kind("Pod", "pods", "v1", Pod)
+NAMESPACES = Kind("Namespace", "namespaces", "v1", Object)
+LIMIT_RANGES = Kind("LimitRange", "limitranges", "v1", LimitRange)
+POLICIES = Kind("SizingPolicy", "sizingpolicies", "nodeshare.io/v1alpha1", SizingPolicy, optional=True)
+TOPOLOGIES = Kind(
+    "NodeResourceTopology", "noderesourcetopologies", "topology.node.k8s.io/v1alpha2", Topology, optional=True
+)
+
+
+def tables(state: ClusterState) -> list[tuple[Kind[Any], Table[Any, Any]]]:
+    """Which kind fills which table."""
+    return [
+        (NODES, state.nodes),
+        (NAMESPACES, state.namespaces),
+        (LIMIT_RANGES, state.limit_ranges),
+        (POLICIES, state.policies),
+        (TOPOLOGIES, state.topologies),
+    ]
