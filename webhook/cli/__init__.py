@@ -1,0 +1,56 @@
+"""The `nodeshare` command: parses flags and prints.
+
+Each command imports its logic when it runs, so that `--help` and offline commands start at once.
+"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from webhook.cli.demo import demo
+from webhook.cli.output import warn
+from webhook.cli.serve import serve
+from webhook.cluster.errors import ClusterError
+
+COMMANDS = (serve, demo)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"nodeshare {version('nodeshare')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Give a pod a share of the node it runs on."""
+
+
+def application(*, plugin: bool) -> typer.Typer:
+    app = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=not plugin,  # kubectl completes its plugins in a way of its own
+        rich_markup_mode=None,  # plain help, like kubectl's; the decorated one takes 0.2 s to import
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for command in COMMANDS:
+        app.command()(command)
+    return app
+
+
+def main() -> None:
+    plugin = Path(sys.argv[0]).name.startswith("kubectl-")
+    try:
+        application(plugin=plugin)(prog_name="kubectl nodeshare" if plugin else "nodeshare")
+    except ClusterError as error:
+        warn(f"error: {error}")
+        sys.exit(2)

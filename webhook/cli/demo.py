@@ -1,0 +1,2 @@
+def demo() -> None:
+    """Show the webhook sizing recorded pods."""

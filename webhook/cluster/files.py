@@ -1,0 +1,92 @@
+"""Snapshots and manifests as a `Source`."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from webhook.cluster.files_documents import STDIN, Document, FileError, Header, objects_in
+from webhook.cluster.kinds import Kind
+from webhook.cluster.source import Source, T
+from webhook.model.state import ClusterState
+from webhook.resources import QuantityError
+
+SUFFIXES = (".yaml", ".yml", ".json")
+_CLUSTER_SCOPED = {
+    "Node",
+    "NodeMetrics",
+    "NodeResourceTopology",
+    "Namespace",
+    "PriorityClass",
+    "RuntimeClass",
+}
+
+
+class Files(Source):
+    """Files, folders, or `-` for stdin. Of two objects with one name, the later counts."""
+
+    def __init__(self, paths: Sequence[Path], namespace: str = "default", recursive: bool = False) -> None:
+        self.namespace = namespace
+        self._kinds: dict[tuple[str, str], dict[tuple[str, str], Document]] = {}
+        for path in paths:
+            found = False
+            for file in _files(path, recursive):
+                for header, document in objects_in(file):
+                    self._add(header, document)
+                    found = True
+            if not found:
+                raise FileError(f"{'stdin' if path == STDIN else path}: it holds no Kubernetes objects")
+
+    def read(
+        self,
+        kind: Kind[T],
+        into: Callable[[T], object],
+        namespace: str = "",
+        hint: Mapping[str, str] | None = None,
+    ) -> bool:
+        documents = self._documents(kind)
+        for (its_namespace, _), document in documents.items():
+            if namespace in ("", its_namespace):
+                try:
+                    into(_decoded(kind, document, its_namespace))
+                except QuantityError as error:
+                    raise document.quantity_error(error) from error
+        return bool(documents)
+
+    def get(self, kind: Kind[T], name: str, namespace: str = "") -> T | None:
+        document = self._documents(kind).get((namespace, name))
+        return _decoded(kind, document, namespace) if document else None
+
+    def _documents(self, kind: Kind[T]) -> dict[tuple[str, str], Document]:
+        # Other groups reuse Kubernetes' names: Longhorn has a Node. An absent apiVersion is forgiven.
+        return self._kinds.get(("?", kind.name), {}) | self._kinds.get((kind.group, kind.name), {})
+
+    def _add(self, header: Header, document: Document) -> None:
+        group = header.api_version.rpartition("/")[0] if header.api_version else "?"
+        documents = self._kinds.setdefault((group, header.kind), {})
+        meta = header.metadata
+        namespace = "" if header.kind in _CLUSTER_SCOPED else (meta and meta.namespace) or self.namespace
+        documents[namespace, (meta and meta.name) or f"unnamed {len(documents)}"] = document
+
+
+def load_state(paths: Sequence[Path]) -> ClusterState:
+    """What sizing reads, from `kubectl get ... -o yaml|json` output."""
+    return Files(paths).fill(ClusterState())
+
+
+def _files(path: Path, recursive: bool) -> Iterator[Path]:
+    if path == STDIN or not path.is_dir():
+        yield path
+        return
+    for file in sorted(path.rglob("*") if recursive else path.glob("*")):
+        if file.suffix.lower() in SUFFIXES and file.is_file():
+            yield file
+
+
+def _decoded(kind: Kind[T], document: Document, namespace: str) -> T:
+    try:
+        obj = document.decode(kind.struct)
+    except RecursionError:
+        raise FileError(f"{document.file}: it is nested too deeply") from None
+    if not obj.metadata.name and not obj.metadata.generate_name:
+        raise document.error(f"this {kind.name} has no metadata.name")
+    obj.metadata.namespace = namespace
+    return obj

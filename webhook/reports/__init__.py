@@ -1,0 +1,1 @@
+"""The reports: each a typed function of a `Source`, which a command only prints."""
