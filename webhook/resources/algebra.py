@@ -26,7 +26,7 @@ class AlgebraError(ArithmeticError):
 
 
 class ResourceProperties(msgspec.Struct, gc=False):
-    """At most one binding per (property, resource). `bind` changes the set; all else returns a new one."""
+    """At most one binding per (property, resource). `bind` and `take` change the set; all else is pure."""
 
     nanos: dict[Key, Nanos] = {}
     fractions: frozenset[Key] = frozenset()
@@ -59,6 +59,13 @@ class ResourceProperties(msgspec.Struct, gc=False):
 
     def get(self, prop: Property, resource: str) -> Binding | None:
         return self._binding((prop, resource)) if (prop, resource) in self.nanos else None
+
+    def take(self, key: Key, source: "ResourceProperties") -> None:
+        """Make one quantity that of `source`; where `source` has none, remove it."""
+        if key in source.nanos:
+            self.nanos[key] = source.nanos[key]
+        else:
+            self.nanos.pop(key, None)
 
     def copy(self) -> "ResourceProperties":
         return ResourceProperties(self.nanos.copy(), self.fractions)

@@ -1,0 +1,84 @@
+"""Where settings come from: a pod's annotations under each prefix, a policy, an override."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from webhook.model.names import ORIGINAL_PREFIX, PREFIX
+from webhook.model.objects import Override, PolicySpec
+from webhook.resources import quoted
+from webhook.sizing.keys import Key, SettingError, Slot, parse_key
+
+MAX_KEYS = 1024
+MAX_PROBLEMS = 5
+_OUTPUTS = ("status", "declared")
+
+
+class Entry(NamedTuple):
+    key: Key
+    spelling: str
+    """The key as its author wrote it."""
+    value: str
+
+    def __str__(self) -> str:
+        return _setting(self.spelling, self.value)
+
+
+class Layer(msgspec.Struct, gc=False):
+    entries: dict[Slot, Entry] = {}
+    problems: list[str] = []
+
+    def __bool__(self) -> bool:
+        return bool(self.entries or self.problems)
+
+    def add(self, container: str, name: str, spelling: str, value: str) -> None:
+        if len(self.problems) >= MAX_PROBLEMS:  # a suggestion is slow to find
+            return
+        try:
+            entry = Entry(parse_key(container, name), spelling, value)
+        except SettingError as error:
+            self.problems.append(f"{_setting(spelling, value)}: {error}")
+            return
+        if len(self.entries) >= MAX_KEYS:
+            self.problems[:] = [f"more than {MAX_KEYS} settings"]
+        elif (other := self.entries.setdefault(entry.key.slot, entry)) is not entry:
+            self.problems.append(f"{other} and {entry} set the same thing; keep one")
+
+    def over(self, lower: "Layer") -> "Layer":
+        return Layer(lower.entries | self.entries, lower.problems + self.problems)
+
+
+def split_annotation(annotation: str) -> tuple[str, str, str] | None:
+    """The container (empty for the pod), the prefix and the key of a setting; else None."""
+    for prefix in (PREFIX, ORIGINAL_PREFIX):
+        if prefix in annotation:
+            container, _, name = annotation.partition(prefix)
+            if container.endswith(".") if container else name not in _OUTPUTS:
+                return container[:-1], prefix, name
+    return None
+
+
+def annotation_layer(annotations: Mapping[str, str]) -> Layer:
+    ours, original = Layer(), Layer()
+    for annotation, value in annotations.items():
+        if setting := split_annotation(annotation):
+            container, prefix, name = setting
+            (ours if prefix is PREFIX else original).add(container, name, annotation, value)
+    return ours.over(original) if original else ours
+
+
+def policy_layer(part: PolicySpec | Override, path: str) -> Layer:
+    """`path` leads to `part`, and names its keys in messages."""
+    layer = Layer()
+    sections = [("", f"{path}settings.", part.settings)]
+    sections += [(name, f"{path}containers.{name}.", keys) for name, keys in part.containers.items()]
+    for container, section, settings in sections:
+        for name, value in settings.items():
+            text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+            layer.add(container, name, section + name, text)
+    return layer
+
+
+def _setting(spelling: str, value: str) -> str:
+    return f"{quoted(spelling, 120)[1:-1]}={quoted(value)}"

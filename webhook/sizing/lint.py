@@ -1,0 +1,89 @@
+"""What is wrong with a workload's or a policy's settings, for `/check` and `plan`."""
+
+from collections.abc import Iterator
+
+from webhook.model.names import LABEL, opt_in
+from webhook.model.objects import Pod, PolicySpec, Workload
+from webhook.model.pods import long_running
+from webhook.model.state import ClusterState
+from webhook.resources import POD_MAXIMUM, REQUESTS, quoted
+from webhook.sizing.layers import split_annotation
+from webhook.sizing.members import absent_container_note
+from webhook.sizing.notes import Note, Reason
+from webhook.sizing.policies import Policy
+from webhook.sizing.settings import Settings, bad_settings
+from webhook.sizing.subject import prepare
+from webhook.sizing.values import Formula
+
+KARPENTER_LABEL = "karpenter.sh/nodepool"
+
+
+def policy_notes(spec: PolicySpec) -> tuple[Note, ...]:
+    return bad_settings(Policy("", spec).problems).problems
+
+
+def workload_notes(workload: Workload, namespace: str, state: ClusterState) -> list[Note]:
+    template = workload.template
+    if template is None:
+        return []
+    notes = list(_misplaced(workload, template))
+    subject = prepare(template, namespace, state)
+    if subject is None:
+        return notes
+    labels = template.metadata.labels
+    if opt_in(labels) is None and not state.opted_in(namespace, labels):
+        where = (
+            "is on the workload; put it on" if opt_in(workload.metadata.labels) else "is missing; put it on"
+        )
+        message = (
+            f'pods will not be sized: the label {LABEL}: "true" {where} the pod template or the namespace'
+        )
+        notes.append(Note(Reason.NO_LABEL, message))
+    if subject.obstacle:
+        notes.append(subject.obstacle)
+    names = {container.name for container in long_running(template.spec)}
+    for settings in map(subject.settings_of, subject.variants()):
+        notes += [*settings.problems, *settings.notes, *_unknown_per(settings, state)]
+        for scope in settings.scopes:
+            if scope.container and scope.container not in names:
+                notes.append(absent_container_note(template.spec, scope.container))
+        if workload.kind == "DaemonSet":
+            notes += _unbounded_under_karpenter(settings, state)
+    return list(dict.fromkeys(notes))
+
+
+def _misplaced(workload: Workload, template: Pod) -> Iterator[Note]:
+    """Charts often put one set of annotations in both places, which is fine."""
+    annotations = dict(workload.metadata.annotations)
+    if workload.spec.job_template:
+        annotations |= workload.spec.job_template.metadata.annotations
+    keys = [key for key in annotations if split_annotation(key) and key not in template.metadata.annotations]
+    if keys:
+        more = f" and {len(keys) - 1} more" if len(keys) > 1 else ""
+        cause = "settings on the workload have no effect"
+        yield Note(
+            Reason.MISPLACED, f"{cause}: move {quoted(keys[0], 120)}{more} to the pod template's annotations"
+        )
+
+
+def _unknown_per(settings: Settings, state: ClusterState) -> Iterator[Note]:
+    for per in settings.per_resources if state.nodes else ():
+        if not any(node.shape.allocatable.get(per) for node in state.nodes.values()):
+            yield Note(Reason.UNKNOWN_PER, f"no node has {per}, so 'per {per}' counts 0")
+
+
+def _unbounded_under_karpenter(settings: Settings, state: ClusterState) -> Iterator[Note]:
+    unbounded = {
+        resource: None
+        for _, side, rules in settings.rules()
+        for resource, method in rules.methods.items()
+        if side is REQUESTS
+        and isinstance(method, Formula)
+        and (method.share or method.rates)
+        and (POD_MAXIMUM, resource) not in rules.bounds.nanos
+    }
+    if unbounded and any(KARPENTER_LABEL in node.labels for node in state.nodes.values()):
+        for resource in unbounded:
+            cause = "Karpenter takes the newest pod's size for every instance type"
+            fix = f"set maximum-{resource.replace('/', '_')}"
+            yield Note(Reason.KARPENTER, f"the {resource} request has no maximum, and {cause}; {fix}")

@@ -1,0 +1,94 @@
+"""Who shares a budget, and by what weights."""
+
+from webhook.model.objects import PodSpec
+from webhook.model.pods import POD_LEVEL, long_running
+from webhook.resources import LIMITS, REQUESTS, Key, Nanos, quoted
+from webhook.sizing.draft import Draft, Group, Part
+from webhook.sizing.notes import Note, Reason
+from webhook.sizing.settings import Scope
+
+MESH_PROXIES = ("istio-proxy", "linkerd-proxy")
+
+
+def parts_of(draft: Draft) -> list[list[Part]]:
+    """Every part, in the order of sizing: a list for each side of each scope."""
+    spec, settings = draft.subject.pod.spec, draft.settings
+    names = [container.name for container in long_running(spec)]
+    outside = MESH_PROXIES if len(spec.containers) > 1 or spec.containers[0].name not in MESH_PROXIES else ()
+    inside = [name for name in names if name not in outside]
+    plain = _group([name for name in inside if name not in settings.excluded], inside, names)
+    scopes = [scope for scope in settings.scopes if _is_present(draft, scope, names)]
+    pod = draft.subject.declared.get(POD_LEVEL)
+
+    batches = []
+    for index, scope in enumerate(scopes):
+        for side, rules in scope.sides.items():
+            batch = []
+            for resource in rules.methods:
+                key = (side, resource)
+                if scope.container:
+                    group = _own_group(
+                        scope, key, scopes[index + 1 :], _without_own(plain, scopes, resource), names
+                    )
+                else:
+                    group = _without_own(plain, scopes, resource) if index else plain
+                batch.append(
+                    Part(key, scope, rules, group, bool(pod and not scope.container and pod.nanos.get(key)))
+                )
+            if batch:
+                batches.append(batch)
+    return batches
+
+
+def declared_by(draft: Draft, members: list[str], key: Key) -> dict[str, Nanos]:
+    """The members that declare more than 0 there, with their values."""
+    declared = draft.subject.declared
+    return {name: nanos for name in members if (nanos := declared[name].nanos.get(key))}
+
+
+def weights_of(draft: Draft, part: Part) -> dict[str, Nanos]:
+    """Declared values; else the other side's; else equal. Under a pod-level value, only the first."""
+    side, resource = part.key
+    members = part.group.members
+    weights = declared_by(draft, members, part.key)
+    if weights or part.pod_level:
+        return weights
+    other = LIMITS if side is REQUESTS else REQUESTS
+    return declared_by(draft, members, (other, resource)) or dict.fromkeys(members, 1)
+
+
+def absent_container_note(spec: PodSpec, name: str) -> Note:
+    is_init = any(container.name == name for container in spec.init_containers)
+    cause = "init containers are never changed" if is_init else "the pod has no such container"
+    return Note(Reason.UNUSED_SETTING, f"the keys of container {quoted(name)} have no effect: {cause}")
+
+
+def _is_present(draft: Draft, scope: Scope, names: list[str]) -> bool:
+    if not scope.container or scope.container in names:
+        return True
+    draft.notes[absent_container_note(draft.subject.pod.spec, scope.container)] = None
+    return False
+
+
+def _group(members: list[str], counted: list[str], names: list[str]) -> Group:
+    if len(members) == len(names):
+        return Group(members, [], [])
+    sharing = set(members)
+    return Group(members, [n for n in counted if n not in sharing], [n for n in names if n not in sharing])
+
+
+def _without_own(plain: Group, scopes: list[Scope], resource: str) -> Group:
+    """A container with keys of its own for the resource counts as excluded, a mesh proxy too."""
+    own = {scope.container for scope in scopes if scope.container and resource in scope.resources}
+    counted = list({*plain.members, *plain.excluded, *own})
+    return _group([name for name in plain.members if name not in own], counted, plain.members + plain.beside)
+
+
+def _own_group(scope: Scope, key: Key, later: list[Scope], pod: Group, names: list[str]) -> Group:
+    side, resource = key
+    pending = set()
+    for other in later:
+        if resource in other.sides[side].methods:
+            pending.update([other.container] if other.container else pod.members)
+    beside = [name for name in names if name != scope.container and name not in pending]
+    return Group([scope.container], [], beside, last=not pending)

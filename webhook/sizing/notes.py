@@ -1,0 +1,56 @@
+"""What sizing has to say. The same notes feed the status, warnings, logs, metrics and tables."""
+
+from enum import StrEnum
+
+import msgspec
+
+
+class Reason(StrEnum):
+    # The whole pod stays as declared.
+    BAD_SETTING = "bad-setting"
+    NOTHING_TO_SIZE = "nothing-to-size"
+    NO_NODE = "no-node"
+    NO_SHARE = "no-share"
+    VPA = "vpa"
+    TOO_LARGE = "too-large"
+    UNREADABLE = "unreadable"
+    NO_ROOM_FOR_ANNOTATIONS = "no-room-for-annotations"
+    NOT_READY = "not-ready"
+    INTERNAL_ERROR = "internal-error"
+    # One resource stays as declared.
+    NODE_LACKS = "node-lacks"
+    ZERO_BUDGET = "zero-budget"
+    MINIMUM_ABOVE_NODE = "minimum-above-node"
+    NO_STEP = "no-step"
+    INVALID_RESULT = "invalid-result"
+    # Sized, but not quite as asked.
+    ALLOCATABLE = "allocatable"
+    LIMIT_RANGE = "limit-range"
+    NUMA_ZONE = "numa-zone"
+    SHARED_GPU = "shared-gpu"
+    OVER_BUDGET = "over-budget"
+    LIMIT_KEPT = "limit-kept"
+    FIT_SHRUNK = "fit-shrunk"
+    FIT_UNKNOWN = "fit-unknown"
+    UNUSED_SETTING = "unused-setting"
+    QOS_CHANGED = "qos-changed"
+    PINNING_LOST = "pinning-lost"
+    # Only for a workload, from `/check` and `plan`.
+    MISPLACED = "misplaced"
+    NO_LABEL = "no-label"
+    KARPENTER = "karpenter"
+    UNKNOWN_PER = "unknown-per"
+
+
+class Note(msgspec.Struct, frozen=True, gc=False):
+    reason: Reason
+    message: str
+    resource: str = ""
+    """Empty for a note on the whole pod."""
+
+
+def one_line(text: str, width: int) -> str:
+    """Printable ASCII of at most `width` characters: the API server drops a warning with a line break."""
+    if not (text.isascii() and text.isprintable()):
+        text = ascii(text[:width])[1:-1]
+    return text if len(text) <= width else text[: width - 3] + "..."

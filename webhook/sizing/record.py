@@ -1,0 +1,94 @@
+"""The `nodeshare.io/declared` annotation: what was declared, and what we wrote. A stored format."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from webhook.model.names import DECLARED
+from webhook.model.objects import Fields, Resources
+from webhook.model.pods import Sizes, properties_of, resources_of
+from webhook.resources import QuantityError, ResourceProperties
+
+VERSION = 1
+
+
+class Entry(msgspec.Struct, gc=False):
+    declared: ResourceProperties
+    written: ResourceProperties
+    target: ResourceProperties | None = None
+    """Where a resize is heading. It is recorded first, so it counts as ours like `written`."""
+
+
+Record = dict[str, Entry]
+"""By container, and `POD_LEVEL`."""
+
+
+class _StoredEntry(Fields):
+    declared: Resources
+    written: Resources
+    target: Resources | None = None
+
+
+class _Stored(Fields):
+    version: int
+    containers: dict[str, _StoredEntry]
+
+
+_decode = msgspec.json.Decoder(_Stored).decode
+_encode = msgspec.json.Encoder().encode
+
+
+def read_record(annotations: Mapping[str, str]) -> Record | None:
+    """None where there is no record, or it does not parse."""
+    if DECLARED not in annotations:
+        return None
+    try:
+        stored = _decode(annotations[DECLARED])
+        record = {
+            name: Entry(
+                _sane(each.declared), _sane(each.written), None if each.target is None else _sane(each.target)
+            )
+            for name, each in stored.containers.items()
+        }
+    except (ValueError, RecursionError):
+        return None
+    return record if stored.version == VERSION else None
+
+
+def write_record(record: Record) -> str:
+    containers = {
+        name: _StoredEntry(
+            resources_of(entry.declared),
+            resources_of(entry.written),
+            None if entry.target is None else resources_of(entry.target),
+        )
+        for name, entry in record.items()
+    }
+    return _encode(_Stored(VERSION, containers)).decode()
+
+
+def record_of(declared: Sizes, written: Sizes) -> Record:
+    """Containers that hold nothing, before or after, are left out."""
+    return {name: Entry(declared[name], size) for name, size in written.items() if size or declared[name]}
+
+
+def recover_declared(current: Sizes, record: Record) -> Sizes:
+    """A value that is ours gives way to the declared one; any other counts as newly declared."""
+    declared = {}
+    for name, size in current.items():
+        declared[name] = recovered = size.copy()
+        if entry := record.get(name):
+            for key in entry.declared.nanos | size.nanos:
+                now = size.nanos.get(key)
+                if any(
+                    ours is not None and now == ours.nanos.get(key) for ours in (entry.written, entry.target)
+                ):
+                    recovered.take(key, entry.declared)
+    return declared
+
+
+def _sane(resources: Resources) -> ResourceProperties:
+    properties = properties_of(resources)
+    if any(nanos < 0 for nanos in properties.nanos.values()):
+        raise QuantityError("a negative quantity")
+    return properties

@@ -1,0 +1,162 @@
+"""The one sizing function."""
+
+from collections.abc import Mapping
+
+from webhook.model.names import VCUDA_CORE, VCUDA_MEMORY
+from webhook.model.nodes import Amounts, Node
+from webhook.model.pods import POD_LEVEL
+from webhook.model.state import ClusterState
+from webhook.resources import REQUESTS, Nanos, ResourceProperties
+from webhook.sizing.budget import budget_of, deductions, formula_values
+from webhook.sizing.draft import Draft, Part, UnsizableError, ZoneCap
+from webhook.sizing.fit import shrink
+from webhook.sizing.hardware import basis_of, exceeded_zones, round_shared_gpus
+from webhook.sizing.members import declared_by, parts_of, weights_of
+from webhook.sizing.notes import Note, Reason
+from webhook.sizing.relations import in_units, is_as_declared, related_limits, remove_limits
+from webhook.sizing.result import Result, conclude, skipped
+from webhook.sizing.settings import Settings
+from webhook.sizing.split import share_out
+from webhook.sizing.subject import Subject
+from webhook.sizing.validity import give_up_invalid, keep_valid
+from webhook.sizing.values import Formula, Word
+
+UNKNOWN_NODE = "its node is not known"
+
+
+def size(
+    subject: Subject,
+    node: Node | None,
+    state: ClusterState,
+    room: Amounts | None = None,
+    *,
+    no_node: str = UNKNOWN_NODE,
+) -> Result:
+    """The pod's size on one node. `room` is what other pods leave there, and counts only with `fit`.
+
+    Without a node only bounds alone apply, and `no_node` says why in the notes.
+    """
+    outcome = draft_on(subject, node, state, room, no_node)
+    if isinstance(outcome, Result):
+        return outcome
+    if node and room is None and outcome.settings.fit:
+        outcome.note(Reason.FIT_UNKNOWN, "not shrunk to fit: the node's pods could not be read in time")
+    return conclude(subject, outcome.sizes, outcome.notes, sized=bool(outcome.sized))
+
+
+def draft_on(
+    subject: Subject, node: Node | None, state: ClusterState, room: Amounts | None, no_node: str
+) -> Draft | Result:
+    """The finished draft, or the result for a pod that stays as declared whole."""
+    settings = subject.settings_on(node)
+    if obstacles := _obstacles(subject, settings, node, no_node):
+        return skipped(subject, obstacles)
+    numa = state.topologies.get(node.name) if node else None
+    try:
+        basis = basis_of(subject, settings.basis, node, numa) if node else {}
+    except UnsizableError as error:
+        return skipped(subject, [Note(error.reason, str(error))])
+
+    def attempt(zone_caps: dict[str, ZoneCap]) -> Draft:
+        sizes = {name: size.copy() for name, size in subject.declared.items()}
+        draft = Draft(subject, settings, node, sizes, zone_caps, notes=dict.fromkeys(settings.notes))
+        if not node:
+            _give_up_all_but_bounds(draft, no_node)
+        _fill(draft, basis, room if settings.fit else None)
+        return draft
+
+    draft = attempt({})
+    # What the kubelet aligns depends on the result's QoS class, so the caps need a first attempt.
+    if numa and numa.single_zone and (zone_caps := exceeded_zones(draft, numa)):
+        draft = attempt(zone_caps)
+    return draft
+
+
+def _obstacles(subject: Subject, settings: Settings, node: Node | None, no_node: str) -> tuple[Note, ...]:
+    if subject.obstacle:
+        return (subject.obstacle,)
+    if settings.problems:
+        return settings.problems
+    if not node and len(subject.variants()) > 1:  # the settings themselves depend on the node
+        return (Note(Reason.NO_NODE, no_node),)
+    if not settings.scopes or not subject.pod.spec.containers:
+        return (Note(Reason.NOTHING_TO_SIZE, "no setting sizes a resource"),)
+    return ()
+
+
+def _give_up_all_but_bounds(draft: Draft, no_node: str) -> None:
+    for _, _, rules in draft.settings.rules():
+        for resource, method in rules.methods.items():
+            if method is not None:
+                draft.given_up.add(resource)
+                draft.note(Reason.NO_NODE, no_node)
+
+
+def _fill(draft: Draft, basis: Mapping[str, Nanos], room: Amounts | None) -> None:
+    batches = parts_of(draft)
+    for parts in batches:
+        _size_side(draft, parts, basis)
+    if room is not None:
+        keep_valid(draft)
+        for parts in reversed(batches):  # the pod's members give way before a container with keys of its own
+            for part in parts:
+                if part.key[0] is REQUESTS and part.key[1] in draft.sized:
+                    shrink(draft, part, room)
+    if VCUDA_CORE in draft.sized or VCUDA_MEMORY in draft.sized:
+        round_shared_gpus(draft)
+    keep_valid(draft)
+    give_up_invalid(draft)
+
+
+def _size_side(draft: Draft, parts: list[Part], basis: Mapping[str, Nanos]) -> None:
+    """One side of one scope: what is asked, less exclusions, clamped, then split."""
+    rules = parts[0].rules
+    asked = formula_values(rules, basis)
+    if excluded := deductions(draft, parts):
+        asked -= excluded
+    settled = {part.key for part in parts if _ask(draft, part, asked)}
+    clamped = asked.clamp(rules.bounds) if rules.bounds else asked
+    for part in parts:
+        key = part.key
+        if key not in asked.nanos or key[1] in draft.given_up:
+            continue
+        if key in settled and clamped.nanos[key] == asked.nanos[key]:
+            continue
+        try:
+            share_out(draft, part, *budget_of(draft, part, clamped.nanos[key]))
+        except UnsizableError as error:
+            draft.give_up(key[1], error.reason, str(error))
+
+
+def _ask(draft: Draft, part: Part, asked: ResourceProperties) -> bool:
+    """Set the part's weights, and its total in `asked` where no formula gave one.
+
+    True if that total is the declared one, which only a bound can move.
+    """
+    key, resource = part.key, part.key[1]
+    method = part.rules.methods[resource]
+    if resource in draft.given_up:
+        return False
+    if not (part.group.members or part.pod_level):
+        draft.note(Reason.UNUSED_SETTING, f"no container is left to share the pod's {resource}", resource)
+        asked.nanos.pop(key, None)
+        return False
+    draft.sized.add(resource)
+    if isinstance(method, Formula):
+        part.weights = weights_of(draft, part)
+        return False
+    if method is Word.NONE:
+        remove_limits(draft, part)
+        return False
+
+    if method is None:
+        totals = declared_by(draft, [POD_LEVEL] if part.pod_level else part.group.members, key)
+    else:
+        totals = related_limits(draft, part, method)
+    settled = method is None or is_as_declared(draft, part, totals)
+    if not settled:
+        totals = in_units(draft, part, totals)
+    part.weights = weights_of(draft, part) if part.pod_level else totals
+    if totals:
+        asked.nanos[key] = sum(totals.values())
+    return settled

@@ -1,0 +1,153 @@
+"""Splits a budget between members, above their floors and below their ceilings."""
+
+from webhook.model.names import MEMORY, OVERCOMMITTED
+from webhook.model.pods import POD_LEVEL
+from webhook.model.validation import grain
+from webhook.resources import (
+    LIMITS,
+    MEBI,
+    POD_MAXIMUM,
+    POD_MINIMUM,
+    REQUESTS,
+    Key,
+    Nanos,
+    format_quantity,
+    round_down,
+)
+from webhook.sizing.draft import Draft, Part, UnsizableError
+from webhook.sizing.members import declared_by
+from webhook.sizing.notes import Reason
+
+MEMORY_LIMIT_FLOOR = 16 * MEBI  # a container runtime cannot start a process in much less
+
+
+def split(total: int, weights: list[Nanos], floors: list[int]) -> list[int]:
+    """Whole shares that add up to `total`, unless the floors alone pass it. The others pay for a floor."""
+    shares = _largest_remainder(total, weights)
+    short = [share < floor for share, floor in zip(shares, floors, strict=True)]
+    while any(short):
+        # A member at its floor has no weight in the next round.
+        weights = [0 if is_short else weight for weight, is_short in zip(weights, short, strict=True)]
+        if not any(weights):
+            return floors
+        paid = sum(floor for floor, weight in zip(floors, weights, strict=True) if not weight)
+        rest = _largest_remainder(total - paid, weights)
+        shares = [
+            share if weight else floor for share, weight, floor in zip(rest, weights, floors, strict=True)
+        ]
+        short = [share < floor for share, floor in zip(shares, floors, strict=True)]
+    return shares
+
+
+def _largest_remainder(total: int, weights: list[Nanos]) -> list[int]:
+    whole = sum(weights)
+    shares, remainders = [], []
+    for weight in weights:
+        share, remainder = divmod(total * weight, whole)
+        shares.append(share)
+        remainders.append(remainder)
+    if left := total - sum(shares):
+        # The sort is stable, so a tie goes to the earlier member.
+        for index in sorted(range(len(shares)), key=remainders.__getitem__, reverse=True)[:left]:
+            shares[index] += 1
+    return shares
+
+
+def share_out(draft: Draft, part: Part, budget: int, unit: int) -> None:
+    """Give each member with a weight its share of the budget."""
+    key, resource = part.key, part.key[1]
+    budget = members_budget(draft, part, budget, unit)
+    if not part.weights:
+        return
+    floors = [floor_of(draft, part, name, unit) for name in part.weights]
+    shares = split(budget // unit, list(part.weights.values()), [-(-floor // unit) for floor in floors])
+    if (total := sum(shares) * unit) > budget and not part.pod_level:
+        needed, asked = format_quantity(total, resource), format_quantity(budget, resource)
+        draft.note(
+            Reason.OVER_BUDGET, f"{resource} {key[0]} need {needed}, above the budget of {asked}", resource
+        )
+    has_ceilings = resource in draft.subject.limits.container or resource in draft.zone_caps
+    for name, share, floor in zip(part.weights, shares, floors, strict=True):
+        write(
+            draft,
+            name,
+            key,
+            _cut(draft, part, name, share * unit, floor, unit) if has_ceilings else share * unit,
+        )
+
+
+def members_budget(draft: Draft, part: Part, budget: int, unit: int) -> int:
+    """A pod-level value takes the budget, and the members are scaled by the same factor."""
+    if not part.pod_level:
+        return budget
+    write(draft, POD_LEVEL, part.key, budget)
+    return round_down(
+        sum(part.weights.values()) * budget // draft.subject.declared[POD_LEVEL].nanos[part.key], unit
+    )
+
+
+def write(draft: Draft, name: str, key: Key, nanos: Nanos) -> None:
+    values = draft.sizes[name].nanos
+    values[key] = nanos
+    if key[1] not in OVERCOMMITTED:
+        values[LIMITS, key[1]] = nanos
+
+
+def floor_of(draft: Draft, part: Part, name: str, unit: int, *, limit_is_final: bool = False) -> Nanos:
+    """The least that a member may get, before it is rounded up to the unit."""
+    side, resource = part.key
+    values = draft.sizes[name].nanos
+    floor: Nanos = 1
+    if side is LIMITS:
+        floor = values.get((REQUESTS, resource)) or 1
+        if resource == MEMORY and floor < MEMORY_LIMIT_FLOOR:
+            declared = draft.subject.declared[name].nanos.get(part.key) or MEMORY_LIMIT_FLOOR
+            floor = max(floor, min(declared, MEMORY_LIMIT_FLOOR))
+    if constraint := draft.subject.limits.container.get(resource):
+        floor = max(floor, constraint.minimum or 0)
+        if constraint.ratio and meets_ratio_by_request(draft, part, limit_is_final):
+            floor = max(floor, constraint.lowest_request(values.get((LIMITS, resource), 0), unit))
+    return floor
+
+
+def meets_ratio_by_request(draft: Draft, part: Part, limit_is_final: bool) -> bool:
+    """A ratio is met by moving the limit, unless that is not sized."""
+    side, resource = part.key
+    if side is LIMITS or resource not in OVERCOMMITTED:
+        return False
+    limits = part.scope.sides[LIMITS]
+    if limit_is_final or resource not in limits.methods:
+        return True
+    if limits.methods[resource] is not None:
+        return False
+    total = sum(
+        declared_by(draft, [POD_LEVEL] if part.pod_level else part.group.members, (LIMITS, resource)).values()
+    )
+    bounds = limits.bounds.nanos
+    return bounds.get((POD_MINIMUM, resource), total) <= total <= bounds.get((POD_MAXIMUM, resource), total)
+
+
+def _cut(draft: Draft, part: Part, name: str, share: int, floor: Nanos, unit: int) -> int:
+    """Apply the ceilings. What they cut goes to no one."""
+    side, resource = part.key
+    ceilings: list[tuple[Nanos, Reason, str]] = []
+    if constraint := draft.subject.limits.container.get(resource):
+        if constraint.minimum and share - unit < constraint.minimum <= share:
+            draft.note(Reason.LIMIT_RANGE, f"{resource} {side} are held at a LimitRange's minimum", resource)
+        if constraint.maximum is not None:
+            ceilings.append((constraint.maximum, Reason.LIMIT_RANGE, "a LimitRange's maximum"))
+        request = draft.sizes[name].nanos.get((REQUESTS, resource), 0)
+        if side is LIMITS and (highest := constraint.highest_limit(request, grain(resource))) is not None:
+            ceilings.append((highest, Reason.LIMIT_RANGE, "a LimitRange's ratio"))
+    if (cap := draft.zone_caps.get(resource)) and not cap.pod_scope and name in cap.containers:
+        ceilings.append((cap.nanos, Reason.NUMA_ZONE, "one NUMA zone"))
+    if not ceilings or share <= min(ceilings)[0]:
+        return share
+    ceiling, reason, what = min(ceilings)
+    share = round_down(ceiling, unit)
+    if share < floor and resource not in part.scope.steps:  # no whole Mi between the floor and the ceiling
+        share = round_down(ceiling, grain(resource))
+    if share < floor:
+        raise UnsizableError(Reason.INVALID_RESULT, f"{name} needs more than {what} allows")
+    draft.note(reason, f"{resource} {side} are cut to {what}", resource)
+    return share

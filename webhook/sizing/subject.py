@@ -1,0 +1,102 @@
+"""A pod with everything about it that does not depend on its node."""
+
+from collections.abc import Hashable
+
+import msgspec
+
+from webhook.model.limit_ranges import Limits
+from webhook.model.nodes import Node
+from webhook.model.objects import Pod
+from webhook.model.pods import Sizes, holders, sizes_of
+from webhook.model.state import ClusterState
+from webhook.resources import QuantityError
+from webhook.sizing.layers import Layer, annotation_layer
+from webhook.sizing.notes import Note, Reason
+from webhook.sizing.policies import Policy, matching_policies
+from webhook.sizing.record import Record, read_record, recover_declared
+from webhook.sizing.settings import Settings, bad_settings, parse_settings
+
+MAX_CONTAINERS = 512
+MAX_VALUES = 4096
+_MIRROR = "kubernetes.io/config.mirror"
+_VPA = "vpaUpdates"
+
+
+class Subject(msgspec.Struct, gc=False):
+    pod: Pod
+    limits: Limits
+    annotations: Layer
+    policy: Policy | None
+    current: Sizes = {}
+    """What the pod holds now. Empty for a pod that we cannot read."""
+    declared: Sizes = {}
+    record: Record | None = None
+    obstacle: Note | None = None
+    """Why the pod stays as declared on every node, bad settings aside."""
+    _settings: dict[int, Settings] = {}
+
+    def settings_on(self, node: Node | None) -> Settings:
+        return self.settings_of(self.variant_on(node))
+
+    def variant_on(self, node: Node | None) -> int:
+        """Which of the policy's overrides applies; -1 for none."""
+        return self.policy.override_for(node.labels) if self.policy and node else -1
+
+    def variants(self) -> range:
+        return range(-1, len(self.policy.layers) - 1 if self.policy else 0)
+
+    def settings_of(self, variant: int) -> Settings:
+        if variant not in self._settings:
+            if not self.policy:
+                settings = parse_settings(self.annotations)
+            elif self.policy.problems:
+                settings = bad_settings(
+                    [f"policy {self.policy.name}: {each}" for each in self.policy.problems]
+                )
+            else:
+                settings = parse_settings(self.annotations.over(self.policy.layers[variant]))
+            self._settings[variant] = settings
+        return self._settings[variant]
+
+    def basis_key(self, node: Node, state: ClusterState) -> Hashable:
+        """Equal for nodes on which this pod gets an equal result, `fit` aside."""
+        return node.shape, state.topologies.get(node.name), self.variant_on(node)
+
+
+def prepare(pod: Pod, namespace: str, state: ClusterState) -> Subject | None:
+    """None for a pod that is not ours to size. The API server has defaulted the pod already."""
+    annotations = pod.metadata.annotations
+    layer = annotation_layer(annotations)
+    policies = matching_policies(state, namespace, pod.metadata.labels)
+    if not (layer or policies) or _MIRROR in annotations:
+        return None
+    subject = Subject(pod, state.limits(namespace), layer, policies[0] if policies else None)
+    subject.obstacle = _read_sizes(subject)
+    if _VPA in annotations:
+        subject.obstacle = Note(Reason.VPA, "the Vertical Pod Autoscaler manages this pod")
+    return subject
+
+
+def _read_sizes(subject: Subject) -> Note | None:
+    spec = subject.pod.spec
+    count = len(spec.containers) + len(spec.init_containers)
+    if count > MAX_CONTAINERS:
+        return Note(Reason.TOO_LARGE, f"the pod has more than {MAX_CONTAINERS} containers")
+    if (
+        sum(len(held.requests or ()) + len(held.limits or ()) for _, held, _, _ in holders(spec) if held)
+        > MAX_VALUES
+    ):
+        return Note(Reason.TOO_LARGE, f"the pod has more than {MAX_VALUES} requests and limits")
+    try:
+        current = sizes_of(spec)
+    except QuantityError as error:
+        return Note(Reason.UNREADABLE, f"cannot read the pod's resources: {error}")
+    if len(current) < count:
+        return Note(Reason.UNREADABLE, "two containers have the same name")
+    for size in current.values():
+        if size.nanos and min(size.nanos.values()) < 0:
+            return Note(Reason.UNREADABLE, "the pod declares a negative quantity")
+    subject.current = current
+    subject.record = read_record(subject.pod.metadata.annotations)
+    subject.declared = recover_declared(current, subject.record) if subject.record else current
+    return None
