@@ -1,0 +1,34 @@
+"""`make manifests`: renders the plain manifests and the objects in certs/ from the chart."""
+
+import re
+
+from tests.e2e.tools import ROOT, run, tool
+
+CHART = ROOT / "manifests" / "chart"
+NAMESPACE = "nodeshare-system"
+HEADER = "# Rendered from manifests/chart by `make manifests`. Edit the chart, not this file.\n"
+
+
+def template(*flags, namespace=NAMESPACE):
+    return run(tool("helm"), "template", "nodeshare", CHART, f"--namespace={namespace}", *flags).stdout
+
+
+def rendered():
+    """The text of each rendered file, by its path."""
+    plain = _by_template(template("--set=createNamespace=true"))
+    files = {ROOT / "manifests" / name: text for name, text in plain.items()}
+    cert_manager = _by_template(template("--set=certManager.enabled=true"))["cert-manager.yaml"]
+    return {**files, ROOT / "certs" / "cert-manager.yaml": cert_manager}
+
+
+def _by_template(output):
+    _, *parts = re.split(r"^---\n# Source: nodeshare/templates/(.+)\n", output, flags=re.MULTILINE)
+    documents = {}
+    for name, text in zip(parts[::2], parts[1::2], strict=True):
+        documents.setdefault(name, []).append(text.strip() + "\n")
+    return {name: HEADER + "---\n".join(texts) for name, texts in documents.items()}
+
+
+if __name__ == "__main__":
+    for path, text in rendered().items():
+        path.write_text(text)
