@@ -1,0 +1,70 @@
+# The server finds its Service, Secret and registration by name, so a cluster holds one release.
+
+image:
+  repository: nodeshare
+  tag: ""  # the chart's appVersion
+  digest: ""  # sha256:..., in place of the tag
+  pullPolicy: IfNotPresent
+  pullSecrets: []  # names of Secrets
+
+replicas: 2
+logLevel: info
+
+# Render the Namespace too, with its Pod Security labels. For `helm template`: `helm install` needs it to exist first.
+createNamespace: false
+
+# For control planes that cannot reach pod addresses, such as EKS with another CNI.
+hostNetwork: false
+
+ports:
+  # Unset: 10250, which private GKE control planes can reach. With hostNetwork, where the kubelet has that one: 10271.
+  webhook: null
+  # Unset: 8080. With hostNetwork: 10272.
+  metrics: null
+
+resizer:
+  # false also takes away every permission to change a pod.
+  enabled: true
+
+certManager:
+  # cert-manager issues the certificates, and nodeshare loses its access to the Secret and the registration.
+  enabled: false
+
+clientCA:
+  # A ConfigMap with a `ca.crt`. Callers of the webhook must then show a certificate that it signed.
+  configMap: ""
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+prometheusRule:
+  enabled: false
+  labels: {}
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers. An empty list lets anyone reach that port.
+  webhookFrom: []
+  metricsFrom: []
+  # The only ports that nodeshare may connect to.
+  apiServerPorts: [443, 6443, 8443]
+
+# No CPU limit: throttling would delay pod creation.
+resources:
+  requests:
+    cpu: 50m
+    memory: 128Mi
+  limits:
+    memory: 512Mi
+
+priorityClassName: system-cluster-critical
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations:
+  - key: CriticalAddonsOnly
+    operator: Exists
+affinity: {}
+podLabels: {}
+podAnnotations: {}

@@ -1,0 +1,14 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - namespace.yaml
+  - crd.yaml
+  - rbac.yaml
+  - certificates.yaml
+  - deployment.yaml
+  - service.yaml
+  - webhook.yaml
+# Point this at the image that you built.
+images:
+  - name: nodeshare
+    newName: nodeshare
