@@ -3,6 +3,8 @@
 Each command imports its logic when it runs, so that `--help` and offline commands start at once.
 """
 
+import os
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -10,11 +12,16 @@ from typing import Annotated
 import typer
 
 from webhook.cli.demo import demo
+from webhook.cli.gpus import gpus
+from webhook.cli.nodes import nodes
 from webhook.cli.output import warn
+from webhook.cli.plan import plan
+from webhook.cli.rank import rank
 from webhook.cli.serve import serve
+from webhook.cli.topology import topology
 from webhook.cluster.errors import ClusterError
 
-COMMANDS = (serve, demo)
+COMMANDS = (serve, demo, plan, nodes, gpus, topology, rank)
 
 
 def _print_version(wanted: bool) -> None:
@@ -54,3 +61,12 @@ def main() -> None:
     except ClusterError as error:
         warn(f"error: {error}")
         sys.exit(2)
+
+
+def complete() -> None:
+    """kubectl runs this as `kubectl_complete-nodeshare WORDS`, and takes one completion a line."""
+    words = ["nodeshare", *(sys.argv[1:] or [""])]
+    os.environ.update(
+        _NODESHARE_COMPLETE="complete_bash", COMP_WORDS=shlex.join(words), COMP_CWORD=str(len(words) - 1)
+    )
+    application(plugin=False)(prog_name="nodeshare")

@@ -26,6 +26,12 @@ Snapshots = Annotated[
         help="Read saved 'kubectl get -o yaml|json' output instead of a cluster. Repeatable.",
     ),
 ]
+Selector = Annotated[
+    str,
+    typer.Option(
+        "--selector", "-l", metavar="LABELS", help="Only nodes with these labels.", show_default=False
+    ),
+]
 Output = Annotated[Format, typer.Option("--output", "-o", case_sensitive=False, help="The output format.")]
 
 

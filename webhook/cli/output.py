@@ -2,12 +2,14 @@
 
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 
 _CLEAR_LINE = "\r\x1b[K"
+_FORMULA = re.compile(r"[=+@]|-(?![0-9.]+$)")
 
 
 class Format(StrEnum):
@@ -37,13 +39,26 @@ def emit(data: object, output: Format, table: Callable[[], Iterable[str]]) -> No
 
     import msgspec
 
-    fields = msgspec.to_builtins(data)
-    if output is Format.JSON:  # not msgspec's encoder, which leaves C1 controls as they are
-        write(msgspec.json.format(json.dumps(fields), indent=2) + "\n")
+    if output is Format.JSON:
+        text = msgspec.json.format(msgspec.json.encode(data), indent=2).decode()
+        # As escapes, so that neither a terminal nor a code page can change anything.
+        write(re.sub(r"[^\0-~]+", lambda match: json.dumps(match[0])[1:-1], text) + "\n")
     else:
         import yaml
 
-        write(yaml.dump(fields, Dumper=yaml.CSafeDumper, sort_keys=False))
+        write(yaml.dump(msgspec.to_builtins(data), Dumper=yaml.CSafeDumper, sort_keys=False))
+
+
+def emit_csv(records: Iterable[Iterable[str]]) -> None:
+    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    import csv
+    import io
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        ["'" * bool(_FORMULA.match(cell)) + plain(cell) for cell in record] for record in records
+    )
+    write(text.getvalue())
 
 
 def write(text: str) -> None:

@@ -24,20 +24,23 @@ class Styled(NamedTuple):
 
 
 Cell = str | Styled
+Row = Sequence[Cell] | Styled
+"""Cells, or one sentence across all columns."""
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[Cell]], indent: str = "") -> Iterator[str]:
+def table(header: Sequence[str], rows: Iterable[Row], indent: str = "") -> Iterator[str]:
     """A heading that starts with `>` aligns its column right.
 
     Where the screen is too narrow, the last column wraps, and then long first cells get a line of their own.
     In a pipe a row is one line, unless `COLUMNS` is set.
     """
     right = [heading.startswith(">") for heading in header]
-    cells = [[Styled(heading.removeprefix(">"), "bold") for heading in header]]
-    cells += [[_safe(cell) for cell in row] for row in rows]
+    headings = [Styled(heading.removeprefix(">"), "bold") for heading in header]
+    body = [headings, *(row if isinstance(row, Styled) else list(map(_safe, row)) for row in rows)]
+    cells = [row for row in body if not isinstance(row, Styled)]
     widths = [max(len(cell.text) for cell in column) for column in zip(*cells, strict=True)]
     if sys.stdout.isatty() or "COLUMNS" in os.environ:
-        _narrow(widths, len(cells[0][0].text), screen_width() - len(indent) - len(_GAP) * (len(widths) - 1))
+        _narrow(widths, cells, screen_width() - len(indent) - len(_GAP) * (len(widths) - 1))
     blank = Styled("", "")
 
     def line(row: Sequence[Styled]) -> str:
@@ -49,7 +52,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Cell]], indent: str = "
         )
         return (indent + _GAP.join(padded)).rstrip()
 
-    for first, *middle, last in cells:
+    for row in body:
+        if isinstance(row, Styled):
+            text = row.text.lstrip(" ")
+            yield from sentence(text, row.style, indent + row.text.removesuffix(text))
+            continue
+        first, *middle, last = row
         if len(first.text) > widths[0]:
             yield indent + _painted(first)
             first = blank
@@ -65,14 +73,23 @@ def sentence(text: str, style: str = "", indent: str = "") -> Iterator[str]:
         yield indent + _painted(Styled(line, style))
 
 
+def paragraphs(*blocks: Iterable[str]) -> Iterator[str]:
+    """The blocks that have any lines, with an empty line between them."""
+    for number, lines in enumerate(filter(None, map(list, blocks))):
+        yield from [""] * bool(number) + lines
+
+
 def screen_width() -> int:
     return max(shutil.get_terminal_size().columns, 40)
 
 
-def _narrow(widths: list[int], least_first: int, room: int) -> None:
-    for column, least in ((-1, _MIN_WRAPPED), (0, least_first)):
-        excess = max(sum(widths) - room, 0)
-        widths[column] = min(widths[column], max(widths[column] - excess, least))
+def _narrow(widths: list[int], cells: list[list[Styled]], room: int) -> None:
+    word = max((len(word) for row in cells for word in row[-1].text.split()), default=0)
+    room -= sum(widths[1:-1])
+    room_for_first = room - min(widths[-1], max(word, _MIN_WRAPPED))
+    firsts = [len(row[0].text) for row in cells]
+    widths[0] = max(width for width in firsts if width <= max(room_for_first, firsts[0]))
+    widths[-1] = min(widths[-1], max(room - widths[0], word))
 
 
 def _wrapped(text: str, width: int, hanging: str = "") -> list[str]:

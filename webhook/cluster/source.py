@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from webhook.cluster.kinds import Kind, tables
-from webhook.model.objects import Object
-from webhook.model.state import ClusterState
+from webhook.model.limit_ranges import Limits
+from webhook.model.objects import LimitRange, Object
+from webhook.model.state import ClusterState, Table
 
 T = TypeVar("T", bound=Object)
 
@@ -37,5 +39,11 @@ class Source(ABC):
     def fill(self, state: ClusterState) -> ClusterState:
         """Add all that sizing reads."""
         for kind, table in tables(state):
-            self.read(kind, table.put)
+            self.read(kind, partial(_put, table))
         return state
+
+
+def _put(table: Table[T, Any], obj: T) -> None:
+    if isinstance(obj, LimitRange):
+        Limits.of({"": obj.spec})  # a bad quantity must show now, while we know where it stands
+    table.put(obj)

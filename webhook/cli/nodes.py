@@ -1,0 +1,49 @@
+"""`nodeshare nodes`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from webhook.cli.options import Context, Kubeconfig, Selector, Snapshots, opened
+from webhook.cli.output import Format, emit, emit_csv, warn
+
+
+class NodesFormat(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    YAML = "yaml"
+    CSV = "csv"
+
+
+def nodes(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Show this node, pod by pod.")] = None,
+    selector: Selector = "",
+    sort_by: Annotated[
+        str,
+        typer.Option(
+            metavar="KEY",
+            help="name, or a resource, highest first: cpu, memory, pods, nvidia.com/gpu. "
+            "Add -limits, -free, -daemons or -usage for that in place of requests.",
+        ),
+    ] = "name",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    snapshot: Snapshots = None,
+    output: Annotated[
+        NodesFormat, typer.Option("--output", "-o", case_sensitive=False, help="The output format.")
+    ] = NodesFormat.TABLE,
+) -> None:
+    """Show what pods request of each node, and what is free."""
+    from webhook.cli import nodes_tables
+    from webhook.reports.nodes import nodes
+
+    with opened(kubeconfig, context, snapshot) as source:
+        reports = nodes(source, name, selector, sort_by)
+    if not reports:
+        warn("No nodes found.")
+    if output is NodesFormat.CSV:
+        emit_csv(nodes_tables.pod_records(reports[0]) if name else nodes_tables.node_records(reports))
+    else:
+        lines = nodes_tables.detail(reports[0]) if name else nodes_tables.overview(reports)
+        emit(reports, Format(output), lambda: lines)

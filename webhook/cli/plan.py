@@ -1,0 +1,80 @@
+"""`nodeshare plan`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from webhook.cli.options import Context, Kubeconfig, Output, Snapshots, opened
+from webhook.cli.output import Format, emit
+
+
+def plan(
+    targets: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[TYPE/NAME]...", help="Workloads in the cluster, such as daemonset/fluent-bit."
+        ),
+    ] = None,
+    filenames: Annotated[
+        list[Path] | None,
+        typer.Option("--filename", "-f", metavar="FILE", help="Manifests: a file, a folder, or - for stdin."),
+    ] = None,
+    recursive: Annotated[
+        bool, typer.Option("--recursive", "-R", help="Read the folders in a folder too.")
+    ] = False,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="Try a setting, and opt the workloads in. Repeatable."
+        ),
+    ] = None,
+    nodes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--node",
+            metavar="RESOURCES",
+            help="Add a node that does not exist yet: cpu=192,memory=768Gi. "
+            "It may have name=NAME and label:KEY=VALUE. Repeatable.",
+        ),
+    ] = None,
+    namespace: Annotated[
+        str | None,
+        typer.Option(
+            "--namespace", "-n", metavar="NAME", help="For TYPE/NAME, and manifests that name none."
+        ),
+    ] = None,
+    all_namespaces: Annotated[
+        bool, typer.Option("--all-namespaces", "-A", help="Look for TYPE in every namespace.")
+    ] = False,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    snapshot: Snapshots = None,
+    output: Output = Format.TABLE,
+) -> None:
+    """Show what workloads would get on each node, and whether they fit.
+
+    Exits 1 for bad settings, or a pod that does not fit.
+    """
+    from webhook.cli.plan_table import lines
+    from webhook.cluster.files import Files
+    from webhook.reports.plan import imagined_node, plan
+
+    if not targets and not filenames:
+        raise typer.BadParameter("name a workload, like daemonset/NAME, or manifests, with -f FILE")
+    tried = dict(map(_setting, settings or ()))
+    new_nodes = [imagined_node(text, f"new-node-{n}") for n, text in enumerate(nodes or (), 1)]
+    with opened(kubeconfig, context, snapshot) as source:
+        manifests = Files(filenames, namespace or source.namespace, recursive) if filenames else None
+        scope = "" if all_namespaces else namespace or None
+        report = plan(source, manifests, targets or (), namespace=scope, settings=tried, new_nodes=new_nodes)
+    emit(report, output, lambda: lines(report))
+    if not report.ok:
+        raise typer.Exit(1)
+
+
+def _setting(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise typer.BadParameter(f"{text!a} is not KEY=VALUE, like request-cpu=5%", param_hint="--set")
+    return key.strip(), value

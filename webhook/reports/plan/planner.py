@@ -1,0 +1,227 @@
+"""Plans one workload."""
+
+from collections.abc import Collection, Hashable, Iterator, Sequence
+
+import msgspec
+
+from webhook.model.eligibility import eligible_nodes
+from webhook.model.names import CPU, LABEL, MEMORY, opt_in
+from webhook.model.nodes import Amounts, Node
+from webhook.model.objects import Resources
+from webhook.model.pods import sizes_of
+from webhook.model.state import ClusterState
+from webhook.model.validation import violation
+from webhook.reports.plan.occupancy import Occupancy
+from webhook.reports.plan.result import (
+    Admission,
+    Blocker,
+    NodePlan,
+    Remark,
+    Size,
+    Totals,
+    WorkloadPlan,
+)
+from webhook.reports.plan.workloads import Candidate
+from webhook.reports.tenants import POD_SLOTS, BoundPod, Load, add, load_of, quantities
+from webhook.sizing import Reason, Result, prepare, size, size_unpinned
+from webhook.sizing.lint import workload_notes
+from webhook.sizing.result import ANY_NODE
+
+_REFUSED = "refused"
+
+
+class _Outcome(msgspec.Struct, eq=False, gc=False):
+    """One result of sizing, with all that follows from it. Equal nodes share one."""
+
+    result: Result
+    size: Size
+    load: Load
+    notes: tuple[Remark, ...]
+
+
+class Planner:
+    def __init__(
+        self,
+        candidate: Candidate,
+        notes: Sequence[Remark],
+        state: ClusterState,
+        occupancy: Occupancy,
+        imagined: Collection[str],
+    ) -> None:
+        self.before: Amounts = {}
+        self.after: Amounts = {}
+        """The workload's requests on the nodes that exist."""
+        self._candidate, self._state, self._occupancy, self._imagined = candidate, state, occupancy, imagined
+        self._pod = pod = candidate.pod
+        self._namespace = namespace = candidate.metadata.namespace
+        self._old_pods = occupancy.old_pods[candidate.identity]
+        self._notes = [*notes, *map(Remark.of, workload_notes(candidate.workload, namespace, state))]
+        subject = prepare(pod, namespace, state)
+        self._subject = subject if state.opted_in(namespace, pod.metadata.labels) else None
+        self._unsized = "not opted in" if subject else "no settings"
+        if not subject:
+            self._notes.append(Remark("no-settings", "its pods have no settings, and stay as declared"))
+        elif opt_in(pod.metadata.labels) is False:
+            self._notes.append(Remark(Reason.NO_LABEL, f'pods will not be sized: they have {LABEL}: "false"'))
+        declared = sizes_of(pod.spec)
+        self._declared = self._outcome(Result(False, declared, declared))
+        self._outcomes: dict[Hashable, _Outcome] = {}
+        self._old_sizes: dict[Load, Size] = {}
+
+    def turn(self) -> tuple[bool, int, bool]:
+        """Pinned workloads go first, by priority; of equals, those with `fit` take what is left."""
+        fit = bool(self._subject and self._subject.settings_on(None).fit)
+        return not self._candidate.pinned, -(self._pod.spec.priority or 0), fit
+
+    def vacate(self) -> None:
+        """A pinned pod replaces the old one on its node. Other pods' room is freed only in their turn."""
+        for pods in self._old_pods.values():
+            for pod in pods:
+                add(self.before, load_of(pod).requests)
+        if self._candidate.pinned:
+            self._count_old_pods(-1)
+
+    def place(self) -> WorkloadPlan:
+        candidate, nodes = self._candidate, self._nodes()
+        if not nodes:
+            self._notes.append(Remark(Reason.NO_NODE, "its selector, affinity and tolerations allow no node"))
+        if not candidate.pinned:
+            self._count_old_pods(-1)
+        outcomes = [self._outcome_on(node) for node in nodes]
+        plans = [self._plan_on(node, outcome) for node, outcome in zip(nodes, outcomes, strict=True)]
+        if candidate.pinned:
+            admission, fits = None, self._take_room(plans, outcomes)
+        else:
+            admission = self._admit(nodes, outcomes)
+            fits = admission.fits
+            self._count_old_pods(1)
+        notes = list(dict.fromkeys(self._notes))
+        reasons = {each.reason for holder in (*plans, admission) if holder for each in holder.notes}
+        reasons |= {note.reason for note in notes}
+        smallest, largest, spread = _range({outcome.load for outcome in outcomes})
+        return WorkloadPlan(
+            *candidate.identity,
+            priority=self._pod.spec.priority or 0,
+            ok=fits and not reasons & {Reason.BAD_SETTING, _REFUSED},
+            notes=notes,
+            admission=admission,
+            nodes=plans,
+            totals=Totals(quantities(self.before), quantities(self.after)),
+            smallest=smallest,
+            largest=largest,
+            spread=spread,
+        )
+
+    def _nodes(self) -> list[Node]:
+        """An imagined node that was given no labels stands for any node."""
+        nodes = self._state.nodes
+        names = {node.name for node in eligible_nodes(self._pod.spec, nodes.values())}
+        if not self._pod.spec.node_name:
+            names |= {name for name in self._imagined if not nodes[name].labels}
+        return [nodes[name] for name in sorted(names)]
+
+    def _count_old_pods(self, times: int) -> None:
+        for node, pods in self._old_pods.items():
+            for pod in pods:
+                self._occupancy.take(node, load_of(pod).requests, times)
+
+    def _outcome_on(self, node: Node) -> _Outcome:
+        if not self._subject:
+            return self._declared
+        settings, room = self._subject.settings_on(node), self._occupancy.room(node)
+        left = tuple(room.get(resource) for resource in settings.resources) if settings.fit else ()
+        key = self._subject.basis_key(node, self._state), left
+        if key not in self._outcomes:
+            self._outcomes[key] = self._outcome(size(self._subject, node, self._state, room))
+        return self._outcomes[key]
+
+    def _outcome(self, result: Result) -> _Outcome:
+        spec, sizes = self._pod.spec, result.wanted
+        notes = (*map(Remark.of, result.notes), *self._refusals(result))
+        return _Outcome(result, Size.of(spec, sizes), Load.of(spec, sizes), notes)
+
+    def _refusals(self, result: Result) -> Iterator[Remark]:
+        limits = self._state.limits(self._namespace)
+        held = {resource for each in result.wanted.values() for _, resource in each.nanos}
+        for resource in sorted(held.union(limits.container, limits.pod)):
+            if problem := violation(self._pod.spec, result.wanted, resource, limits):
+                yield Remark(_REFUSED, f"the API server would refuse the pod: for {resource}, {problem}")
+
+    def _status(self, outcome: _Outcome, node: str) -> str:
+        return outcome.result.status(node) if self._subject else f"skipped: {self._unsized}"
+
+    def _plan_on(self, node: Node, outcome: _Outcome) -> NodePlan:
+        requests, old = outcome.load.requests, self._old_pods.get(node.name)
+        short = self._occupancy.shortfall(node, requests)
+        blockers, enough = (
+            self._occupancy.in_the_way(node, requests, self._pod.spec.priority or 0) if short else ([], True)
+        )
+        return NodePlan(
+            node=node.name,
+            status=self._status(outcome, node.name),
+            fits=not short,
+            containers=outcome.size.containers,
+            pod_resources=outcome.size.pod_resources,
+            notes=outcome.notes,
+            before=self._size_of(old[0]) if old else self._declared.size,
+            rollout=None,
+            allocatable=quantities({name: node.shape.allocatable.get(name, 0) for name in (CPU, MEMORY)}),
+            short_of=quantities(short),
+            in_the_way=[Blocker(pod.namespace, pod.name, pod.priority) for pod in blockers],
+            fits_without_them=enough,
+        )
+
+    def _size_of(self, pod: BoundPod) -> Size:
+        load = load_of(pod)
+        if load not in self._old_sizes:
+            self._old_sizes[load] = Size.of(pod.spec, sizes_of(pod.spec))
+        return self._old_sizes[load]
+
+    def _take_room(self, plans: Sequence[NodePlan], outcomes: Sequence[_Outcome]) -> bool:
+        """One pod on each node. True if all of them fit."""
+        for plan, outcome in zip(plans, outcomes, strict=True):
+            if plan.fits:
+                self._occupancy.take(plan.node, outcome.load.requests)
+            if plan.node not in self._imagined:
+                add(self.after, outcome.load.requests)
+        return all(plan.fits for plan in plans) and (bool(plans) or self._candidate.kind == "DaemonSet")
+
+    def _admit(self, nodes: Sequence[Node], outcomes: Sequence[_Outcome]) -> Admission:
+        """Pods that run already are taken to stay on their nodes, and further replicas count as admitted."""
+        admitted = (
+            self._outcome(size_unpinned(self._subject, self._state)) if self._subject else self._declared
+        )
+        resized = self._is_resized(admitted, outcomes)
+        running = sum(map(len, self._old_pods.values()))
+        replicas = max(running, 1) if self._candidate.replicas is None else self._candidate.replicas
+        for node, outcome in zip(nodes, outcomes, strict=True):
+            if resized and (staying := min(len(self._old_pods.get(node.name, ())), replicas)):
+                add(self.after, outcome.load.requests, staying)
+                replicas -= staying
+        add(self.after, admitted.load.requests, replicas)
+        fits = any(not self._occupancy.shortfall(node, admitted.load.requests) for node in nodes)
+        status = self._status(admitted, ANY_NODE if admitted.result.sized else "")
+        return Admission(admitted.size.containers, admitted.size.pod_resources, status, admitted.notes, fits)
+
+    def _is_resized(self, admitted: _Outcome, outcomes: Sequence[_Outcome]) -> bool:
+        if not self._subject or all(outcome.size == admitted.size for outcome in outcomes):
+            return False
+        if not self._state.namespaces.get(self._namespace):
+            why = f'namespace {self._namespace} lacks the label {LABEL}: "true"'
+        elif not self._subject.settings_on(None).resize:
+            why = 'it has resize: "false"'
+        else:
+            return True
+        self._notes.append(Remark("not-resized", f"pods keep the size that they are admitted with: {why}"))
+        return False
+
+
+def _range(loads: Collection[Load]) -> tuple[Resources, Resources, dict[str, str]]:
+    least: list[Amounts] = []
+    most: list[Amounts] = []
+    for sides in ([load.requests for load in loads], [load.limits for load in loads]):
+        resources = sorted({resource for side in sides for resource in side} - {POD_SLOTS})
+        least.append({name: min(side.get(name, 0) for side in sides) for name in resources})
+        most.append({name: max(side.get(name, 0) for side in sides) for name in resources})
+    smallest, largest = (Resources({**quantities(end[0])}, {**quantities(end[1])}) for end in (least, most))
+    return smallest, largest, quantities({name: most[0][name] - least[0][name] for name in most[0]})

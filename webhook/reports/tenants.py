@@ -1,0 +1,175 @@
+"""What the reports keep of a pod: little enough for 50,000 of them, and added up once for equal pods."""
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import lru_cache
+
+import msgspec
+
+from webhook.cluster.kinds import PODS
+from webhook.cluster.source import Source
+from webhook.model.defaulting import default_requests
+from webhook.model.names import CPU, MEMORY
+from webhook.model.nodes import Amounts
+from webhook.model.objects import Fields, Pod, PodSpec, PodStatus, ResourceList, Resources
+from webhook.model.pods import (
+    POD_LEVEL,
+    Qos,
+    Sizes,
+    is_sidecar,
+    long_running,
+    pod_totals,
+    properties_of,
+    qos_class,
+    sizes_of,
+)
+from webhook.resources import LIMITS, ONE, REQUESTS, Property, ResourceProperties, format_quantity
+
+Quantities = dict[str, str]
+"""Canonical quantities by resource."""
+
+POD_SLOTS = "pods"
+NOT_TERMINATED = "status.phase!=Succeeded,status.phase!=Failed"
+
+
+class _ContainerStatus(Fields):
+    name: str = ""
+    resources: Resources | None = None
+    allocated_resources: ResourceList | None = None
+
+
+class _Condition(Fields):
+    type: str = ""
+    reason: str = ""
+
+
+class _Status(PodStatus):
+    start_time: datetime | None = None
+    qos_class: Qos | None = None
+    conditions: tuple[_Condition, ...] = ()
+    container_statuses: tuple[_ContainerStatus, ...] = ()
+    init_container_statuses: tuple[_ContainerStatus, ...] = ()
+
+
+class BoundPod(Pod):
+    status: _Status = msgspec.field(default_factory=_Status)
+
+
+class Load(msgspec.Struct, eq=False, gc=False):
+    """What a pod counts for on its node. Equal pods share one."""
+
+    requests: Amounts
+    """With the pod's slot, under `pods`."""
+    limits: Amounts
+    qos: Qos
+    unlimited: tuple[str, ...]
+    """Of cpu and memory, those that some container may use without limit."""
+    init_containers: dict[str, str]
+    """By resource, the init container whose turn needs more than all that runs on."""
+
+    @classmethod
+    def of(cls, spec: PodSpec, sizes: Sizes) -> "Load":
+        totals = pod_totals(spec, sizes)
+        requests = amounts(totals, REQUESTS) | {POD_SLOTS: ONE}
+        unlimited = tuple(resource for resource in (CPU, MEMORY) if _unlimited(spec, sizes, resource))
+        return cls(requests, amounts(totals, LIMITS), qos_class(sizes), unlimited, _deciding(spec, sizes))
+
+
+class Tenant(msgspec.Struct, gc=False):
+    """A pod that holds room on a node."""
+
+    namespace: str
+    name: str
+    priority: int
+    qos: Qos
+    started: datetime | None
+    daemon: bool
+    load: Load
+
+    @classmethod
+    def of(cls, pod: BoundPod) -> "Tenant":
+        meta, status, load = pod.metadata, pod.status, load_of(pod)
+        owner = meta.owner
+        daemon = owner is not None and owner.kind == "DaemonSet"
+        qos = status.qos_class or load.qos
+        return cls(meta.namespace, meta.name, pod.spec.priority or 0, qos, status.start_time, daemon, load)
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+def read_bound_pods(source: Source, into: Callable[[BoundPod], object], node: str | None = None) -> bool:
+    """The pods that count on a node, or on any. False for files that hold no pods at all."""
+
+    def keep(pod: BoundPod) -> None:
+        if pod.spec.node_name and node in (None, pod.spec.node_name) and not pod.status.terminated:
+            into(pod)
+
+    selector = f"{NOT_TERMINATED},spec.nodeName={field_value(node)}" if node else NOT_TERMINATED
+    return source.read(PODS.read_as(BoundPod), keep, hint={"fieldSelector": selector})
+
+
+def field_value(text: str) -> str:
+    return text.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")
+
+
+def amounts(properties: ResourceProperties, side: Property) -> Amounts:
+    return {resource: int(nanos) for (prop, resource), nanos in properties.nanos.items() if prop is side}
+
+
+def quantities(amounts: Amounts) -> Quantities:
+    return {resource: format_quantity(nanos, resource) for resource, nanos in amounts.items()}
+
+
+def add(total: Amounts, more: Amounts, times: int = 1) -> None:
+    for resource, nanos in more.items():
+        total[resource] = total.get(resource, 0) + nanos * times
+
+
+def load_of(pod: BoundPod) -> Load:
+    spec, status = pod.spec, pod.status
+    essence = PodSpec(spec.containers, spec.init_containers, spec.resources, spec.overhead)
+    infeasible = any(
+        each.type == "PodResizePending" and each.reason == "Infeasible" for each in status.conditions
+    )
+    statuses = status.container_statuses + status.init_container_statuses
+    return _load(msgspec.json.encode((essence, statuses, infeasible)))
+
+
+@lru_cache(maxsize=4096)
+def _load(key: bytes) -> Load:
+    spec, statuses, infeasible = msgspec.json.decode(
+        key, type=tuple[PodSpec, tuple[_ContainerStatus, ...], bool]
+    )
+    sizes = sizes_of(spec)
+    running = {container.name for container in long_running(spec)}
+    for name in sizes.keys() - {POD_LEVEL}:
+        default_requests(sizes[name])  # only a pod that was written by hand lacks them
+    for status in statuses:
+        if status.resources and status.name in running:
+            # While it is being resized a container holds the larger size; if that cannot be, the old one.
+            held = properties_of(status.resources) | ResourceProperties.from_resources(
+                status.allocated_resources
+            )
+            sizes[status.name] = held if infeasible else held | sizes[status.name]
+    return Load.of(spec, sizes)
+
+
+def _unlimited(spec: PodSpec, sizes: Sizes, resource: str) -> bool:
+    def limited(name: str) -> bool:
+        return name in sizes and bool(sizes[name].nanos.get((LIMITS, resource)))
+
+    return not limited(POD_LEVEL) and not all(limited(each.name) for each in long_running(spec))
+
+
+def _deciding(spec: PodSpec, sizes: Sizes) -> dict[str, str]:
+    """Leaving init containers out, from the last to the first, shows which of them sets each total."""
+    deciding: dict[str, str] = {}
+    total = amounts(pod_totals(spec, sizes), REQUESTS) if spec.init_containers else {}
+    for container in reversed(spec.init_containers):
+        if not is_sidecar(container) and sizes[container.name]:
+            sizes = sizes | {container.name: ResourceProperties()}
+            rest = amounts(pod_totals(spec, sizes), REQUESTS)
+            deciding = {name: container.name for name in total if rest.get(name, 0) < total[name]} | deciding
+    return deciding
