@@ -22,24 +22,31 @@ class Trust:
         self.served: Credentials | None = None
         self._bundles: Bundles = {}
         self._ca: x509.Certificate | None = None
-        self._since = 0.0
+        self._changed = 0.0
+        self._listed: float | None = None
+        """Since when every hook has had the stored CA."""
 
     def observe(self, bundles: Bundles, stored: Credentials, now: float) -> None:
         """Call this before the others, each time."""
-        if (bundles, stored.ca.certificate) != (self._bundles, self._ca):
-            self._bundles, self._ca, self._since = bundles, stored.ca.certificate, now
+        ca = stored.ca.certificate
+        if not all(ca in bundle for bundle in bundles.values()):
+            self._listed = None
+        elif self._listed is None or ca != self._ca:
+            self._listed = now
+        if (bundles, ca) != (self._bundles, self._ca):
+            self._bundles, self._ca, self._changed = bundles, ca, now
 
     def may_serve(self, stored: Credentials, now: float) -> bool:
-        if not all(stored.ca.certificate in bundle for bundle in self._bundles.values()):
+        if self._listed is None:
             return False
         if not self.served or self.served.ca.certificate == stored.ca.certificate:
             return True
-        return now - self._since >= SETTLE_SECONDS
+        return now - self._listed >= SETTLE_SECONDS
 
     def wanted(self, stored: Credentials, now: float) -> list[x509.Certificate] | None:
         """The bundle that every hook should get; None if they have it."""
         cas = [stored.ca.certificate, *([self.served.ca.certificate] if self.served else [])]
-        if now - self._since < OVERLAP_SECONDS:  # another replica may still serve from one of these
+        if now - self._changed < OVERLAP_SECONDS:  # another replica may still serve from one of these
             cas += [ca for bundle in self._bundles.values() for ca in bundle]
         wanted = dict.fromkeys(cas)
         return (
