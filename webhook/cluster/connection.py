@@ -12,7 +12,7 @@ from kubernetes.aio.client import ApiClient, Configuration
 from kubernetes.aio.config import kube_config, load_incluster_config
 
 from webhook.cluster.client import Client
-from webhook.cluster.errors import ConfigError
+from webhook.cluster.errors import ConfigError, NoKubeconfigError
 
 REFRESH_SECONDS = 60  # the loader renews a token in its last five minutes, so this is never late
 
@@ -45,7 +45,7 @@ def _config_files(kubeconfig: Path | None) -> list[str]:
     paths = [Path(each).expanduser() for each in listed.split(os.pathsep) if each]
     files = [str(path) for path in paths if path.exists() and (path.stat().st_size or not path.is_file())]
     if not files and (kubeconfig or "KUBERNETES_SERVICE_HOST" not in os.environ):
-        raise ConfigError(
+        raise (ConfigError if kubeconfig else NoKubeconfigError)(
             f"no kubeconfig at {listed}: pass --kubeconfig FILE, or --snapshot FILE to work offline"
         )
     return files

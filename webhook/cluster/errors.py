@@ -9,6 +9,10 @@ class ConfigError(ClusterError):
     """The kubeconfig or its credentials cannot be used."""
 
 
+class NoKubeconfigError(ConfigError):
+    """None was named, and none was found."""
+
+
 class UnreachableError(ClusterError):
     """No answer, or a broken one."""
 

@@ -4,6 +4,8 @@ import json
 import logging
 from datetime import UTC, datetime
 
+from webhook.telemetry.rate import RateLimit
+
 _BUILT_IN = {*vars(logging.makeLogRecord({})), "message"}
 
 
@@ -25,6 +27,8 @@ def configure(level: str) -> None:
     """`level` is for our own loggers: libraries log request bodies and credentials at debug."""
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter())
+    limit = RateLimit(per_second=1, burst=20)  # aiohttp logs every malformed request
+    handler.addFilter(lambda record: record.name.startswith("webhook") or limit.allow())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("webhook").setLevel(level.upper())
     logging.captureWarnings(True)

@@ -1,0 +1,1 @@
+"""Answers the API server: `/mutate` for pods, `/check` for workloads and policies."""

@@ -1,0 +1,151 @@
+"""Decides what a pod's review is answered with. Whatever happens, the pod is admitted."""
+
+import logging
+import time
+from collections.abc import Hashable
+from functools import cache
+
+from prometheus_client import Counter
+
+from webhook.admission.answer import Answer, answer_for, as_declared
+from webhook.admission.lookups import Lookups
+from webhook.admission.templates import Template, Templates
+from webhook.admission.wire import NotAReviewError, Reader, Request, allow, read_envelope
+from webhook.model.eligibility import pinned_node
+from webhook.model.names import STATUS, opt_in
+from webhook.model.nodes import Node
+from webhook.model.objects import Meta, Object, Pod
+from webhook.model.pods import room_for
+from webhook.model.state import ClusterState
+from webhook.sizing import Reason, Subject, size, size_unpinned
+from webhook.sizing.layers import annotation_layer
+from webhook.sizing.notes import one_line
+from webhook.sizing.result import ANY_NODE
+from webhook.telemetry.metrics import REVIEW_SECONDS, REVIEWS
+from webhook.telemetry.rate import RateLimit
+
+log = logging.getLogger(__name__)
+
+WAIT_SECONDS = 1.2  # for all live reads of one review: the API server gives up at 2 s
+LOG_LINES_PER_SECOND, LOG_BURST = 20, 200
+_NAME_WIDTH = 253
+
+_read_pod, _read_metadata = Reader(Pod), Reader(Object)
+
+
+class Mutator:
+    def __init__(self, state: ClusterState, lookups: Lookups, own_namespace: str) -> None:
+        self.synced = False
+        """Until the caches are whole, a size could miss a LimitRange or a policy."""
+        self._state = state
+        self._lookups = lookups
+        self._own_namespace = own_namespace
+        self._templates = Templates(state)
+        self._log_limits = {sized: RateLimit(LOG_LINES_PER_SECOND, LOG_BURST) for sized in (True, False)}
+        self._error_limit = RateLimit(1, 10)
+
+    async def review(self, body: bytes) -> bytes:
+        started = time.monotonic()
+        try:
+            request = _read_pod(body)
+        except NotAReviewError as error:
+            return self._unreadable(body, error)
+        pod, answer, node = request.object, None, ""
+        if pod and self._concerns_us(request, pod.metadata):
+            try:
+                answer, node = await self._decide(pod, request.namespace or pod.metadata.namespace, started)
+            except Exception:
+                if self._error_limit.allow():
+                    log.exception("internal error; the pod is admitted as declared")
+                answer = as_declared(
+                    pod.metadata, Reason.INTERNAL_ERROR, "not sized: internal error; see our log"
+                )
+        reply = self._reply(request, answer, node)
+        REVIEW_SECONDS.observe(time.monotonic() - started)
+        return reply
+
+    def _concerns_us(self, request: Request[Pod] | Request[Object], meta: Meta) -> bool:
+        return (
+            request.operation == "CREATE"
+            and request.kind.kind in ("Pod", "")
+            and not request.sub_resource
+            and (request.namespace or meta.namespace) != self._own_namespace
+        )
+
+    async def _decide(self, pod: Pod, namespace: str, started: float) -> tuple[Answer | None, str]:
+        """The answer, or None for a pod that is not ours; and what its status calls the node."""
+        state, meta, deadline = self._state, pod.metadata, started + WAIT_SECONDS
+        choice = opt_in(meta.labels)
+        if choice is False:
+            return None, ""
+        if not self.synced:
+            starting = as_declared(
+                meta, Reason.NOT_READY, "not sized: this replica is still reading the cluster"
+            )
+            return starting if annotation_layer(meta.annotations) else None, ""
+
+        name = pinned_node(pod.spec)
+        template = self._templates.of(pod, namespace, pinned=bool(name))
+        subject = template.subject
+        if subject is None:
+            return None, ""
+        # The API server may have seen a namespace's new label before our watch has.
+        if not (
+            choice or state.namespaces.get(namespace) or await self._lookups.is_labelled(namespace, deadline)
+        ):
+            return None, ""
+        if not name:
+            answer = self._answer(template, subject, None, (state.nodes.version, state.topologies.version))
+            return answer, ANY_NODE if answer.result.sized else ""
+
+        node = state.nodes.get(name) or await self._lookups.node(name[:_NAME_WIDTH], deadline)
+        if node is None:
+            return answer_for(subject, size(subject, None, state)), name[:_NAME_WIDTH]
+        if subject.settings_on(node).fit:
+            pods = await self._lookups.pods_on(name, deadline)
+            room = None if pods is None else room_for(meta, node, pods)
+            return answer_for(subject, size(subject, node, state, room)), name
+        return self._answer(template, subject, node, subject.basis_key(node, state)), name
+
+    def _answer(self, template: Template, subject: Subject, node: Node | None, basis: Hashable) -> Answer:
+        answer = template.answers.get(basis)
+        if answer is None:
+            result = size(subject, node, self._state) if node else size_unpinned(subject, self._state)
+            answer = answer_for(subject, result)
+            self._templates.remember(template, basis, answer)
+        return answer
+
+    def _unreadable(self, body: bytes, error: NotAReviewError) -> bytes:
+        """Raises again unless the fault lies within the review's object."""
+        try:
+            request = _read_metadata(body)
+        except NotAReviewError:
+            bare = read_envelope(body)
+            request = Request(bare.uid, bare.kind, bare.namespace, bare.operation, bare.sub_resource)
+        meta = request.object.metadata if request.object else None
+        ours = meta is None or annotation_layer(meta.annotations)
+        if not (ours and self._concerns_us(request, meta or Meta())):
+            return self._reply(request, None, "")
+        return self._reply(request, as_declared(meta, Reason.UNREADABLE, f"cannot read the pod: {error}"), "")
+
+    def _reply(self, request: Request[Pod] | Request[Object], answer: Answer | None, node: str) -> bytes:
+        if answer is None:
+            _counter("ignored", "none").inc()
+            return allow(request.uid)
+        result, meta = answer.result, request.object.metadata if request.object else Meta()
+        _counter(result.outcome, result.notes[0].reason if result.notes else "none").inc()
+        if self._log_limits[result.sized].allow():
+            fields = {
+                "namespace": one_line(request.namespace, _NAME_WIDTH),
+                "pod": one_line(meta.name or meta.generate_name, _NAME_WIDTH),
+                "reasons": [note.reason for note in result.notes],
+            }
+            log.log(
+                logging.INFO if result.sized else logging.WARNING, "%s", result.status(node), extra=fields
+            )
+        return allow(request.uid, answer.patch(node, meta.annotations.get(STATUS)), answer.warnings)
+
+
+@cache
+def _counter(outcome: str, reason: str) -> Counter:
+    return REVIEWS.labels(outcome, reason)

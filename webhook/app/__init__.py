@@ -1,0 +1,1 @@
+"""Wires `serve` and `demo`: servers, background tasks and shutdown."""

@@ -1,0 +1,126 @@
+"""`nodeshare serve`: starts everything, waits for a signal, and drains."""
+
+import asyncio
+import gc
+import logging
+import signal
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import Any
+
+from webhook.admission.http import Endpoints
+from webhook.admission.lookups import LiveLookups, SnapshotLookups
+from webhook.admission.mutate import Mutator
+from webhook.app.listeners import listening, status_application
+from webhook.app.options import Options
+from webhook.app.tasks import Tasks
+from webhook.cluster.client import Client
+from webhook.cluster.files import Files
+from webhook.cluster.kinds import PODS, tables
+from webhook.cluster.watch import Mirror
+from webhook.controllers.certificates import Identity, follow_files, keep_secret, use_throwaway
+from webhook.controllers.elected import run_elected
+from webhook.model.objects import Pod
+from webhook.model.state import ClusterState
+from webhook.telemetry.metrics import CACHE_AGE, CACHE_OBJECTS
+
+log = logging.getLogger(__name__)
+
+
+class Server:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._state = ClusterState()
+        self._identity = Identity(options.client_ca)
+        self._tasks = Tasks()
+        self._mirrors: list[Mirror[Any]] = []
+        self._stopping = asyncio.Event()
+        self._leadership: asyncio.Task[None] | None = None
+
+    async def run(self) -> None:
+        options = self._options
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
+        async with AsyncExitStack() as stack:
+            client = None if options.snapshots else await self._connect(stack)
+            stack.push_async_callback(self._tasks.stop)
+            await self._provide_certificates(client)
+            endpoints = Endpoints(self._follow(client) if client else self._load_snapshots(), self._state)
+            status = status_application(self._waiting_for)
+            metrics_port = await stack.enter_async_context(
+                listening(status, options.host, options.metrics_port)
+            )
+            port = await stack.enter_async_context(
+                listening(endpoints.application(), options.host, options.port, self._identity.context)
+            )
+            log.info("listening", extra={"host": options.host, "port": port, "metrics_port": metrics_port})
+            gc.freeze()  # or every full collection would walk the imported modules while reviews wait
+
+            await self._stopping.wait()
+            log.info("draining", extra={"seconds": options.drain_seconds})
+            endpoints.draining = True
+            if self._leadership:
+                self._leadership.cancel()
+            await asyncio.sleep(options.drain_seconds)
+        log.info("stopped")
+
+    async def _connect(self, stack: AsyncExitStack) -> Client:
+        from webhook.cluster.connection import connect  # 20 MiB and 0.3 s that a snapshot does without
+
+        return await stack.enter_async_context(connect(self._options.kubeconfig))
+
+    async def _provide_certificates(self, client: Client | None) -> None:
+        identity, options = self._identity, self._options
+        if options.key_pair:
+            following = self._tasks.start(follow_files(identity, *options.key_pair))
+            loaded = self._tasks.start(identity.ready.wait())
+            await asyncio.wait([following, loaded], return_when=asyncio.FIRST_COMPLETED)
+            if following.done():
+                following.result()  # a bad first pair ends the start
+        elif client:
+            self._tasks.keep_running(
+                "certificates", partial(keep_secret, identity, client, options.namespace)
+            )
+        else:
+            use_throwaway(identity, options.namespace)
+
+    def _load_snapshots(self) -> Mutator:
+        files = Files(self._options.snapshots)
+        files.fill(self._state)
+        pods: list[Pod] = []
+        files.read(PODS, pods.append)
+        mutator = Mutator(self._state, SnapshotLookups(pods), self._options.namespace)
+        mutator.synced = True
+        for kind, table in tables(self._state):
+            CACHE_OBJECTS.labels(kind.plural).set(len(table))
+        return mutator
+
+    def _follow(self, client: Client) -> Mutator:
+        options = self._options
+        mutator = Mutator(self._state, LiveLookups(client), options.namespace)
+        for kind, table in tables(self._state):
+            mirror = Mirror(client, kind, table)
+            self._mirrors.append(mirror)
+            self._tasks.keep_running(kind.plural, mirror.run)
+            CACHE_AGE.labels(kind.plural).set_function(mirror.age)
+            CACHE_OBJECTS.labels(kind.plural).set_function(table.__len__)
+
+        async def lead_once_synced() -> None:
+            for mirror in self._mirrors:
+                await mirror.synced.wait()
+            mutator.synced = True
+            log.info("caches are synced", extra={"nodes": len(self._state.nodes)})
+            await run_elected(client, self._state, options.namespace, resize=options.resize)
+
+        self._leadership = self._tasks.keep_running("leadership", lead_once_synced)
+        return mutator
+
+    def _waiting_for(self) -> list[str]:
+        causes = [
+            f"{mirror.kind.plural} are not listed yet"
+            for mirror in self._mirrors
+            if not mirror.synced.is_set()
+        ]
+        if not self._identity.ready.is_set():
+            causes.append("no certificate yet")
+        return ["shutting down"] if self._stopping.is_set() else causes
