@@ -1,0 +1,74 @@
+import pytest
+
+from tests.builders import ENABLED, Webhook, admit, container, namespace, node, pod, policy
+
+PLAIN = pod({}, container("a", "cpu=1m"), container("b", "cpu=1m"))
+GPU_POOL = [{"nodeSelector": {"matchLabels": {"pool": "gpu"}}, "settings": {"request-cpu-fraction": 0.5}}]
+
+
+def test_a_policy_sizes_a_pod_without_settings_and_is_named():
+    sized = admit(PLAIN, policy({"request-cpu": 1, "fit": False}, containers={"b": {"request-cpu": "10m"}}))
+    assert (sized.requests("cpu"), sized.status) == (["990m", "10m"], "sized on n1 by policy sizes")
+
+
+def test_an_annotation_beats_the_first_matching_override_which_beats_the_policy():
+    overrides = [
+        *GPU_POOL,
+        {"nodeSelector": {"matchLabels": {"pool": "gpu"}}, "settings": {"request-cpu": "3"}},
+    ]
+    sizes, gpu = policy({"request-cpu": "1"}, overrides=overrides), node(labels={"pool": "gpu"})
+    assert admit(PLAIN, sizes).requests("cpu") == ["500m", "500m"]
+    assert admit(PLAIN, sizes, gpu).requests("cpu") == ["1", "1"]
+    assert admit(pod({"request-cpu": "100m"}, container("a")), sizes, gpu).requests("cpu") == ["100m"]
+
+
+def test_the_first_by_name_applies():
+    policies = [policy({"request-cpu": "2"}, name="b"), policy({"request-cpu": "1"}, name="a")]
+    assert admit(PLAIN, *policies).status.endswith("by policy a")
+
+
+def test_a_policy_never_reaches_another_namespace():
+    assert admit(PLAIN, policy({"request-cpu": "1"}, namespace="other")).patch is None
+
+
+@pytest.mark.parametrize(
+    ("expression", "matches"),
+    [
+        ({"key": "app", "operator": "In", "values": ["x", "agent"]}, True),
+        ({"key": "app", "operator": "In", "values": ["x"]}, False),
+        ({"key": "app", "operator": "NotIn", "values": ["x"]}, True),
+        ({"key": "app", "operator": "Exists"}, True),
+        ({"key": "app", "operator": "DoesNotExist"}, False),
+    ],
+)
+def test_match_expressions(expression, matches):
+    sizes = policy({"request-cpu": "1"}, selector={"matchExpressions": [expression]})
+    assert bool(admit(pod({}, container("a"), labels=ENABLED | {"app": "agent"}), sizes).patch) == matches
+
+
+def test_an_empty_selector_matches_nothing():
+    assert admit(PLAIN, policy({"request-cpu": "1"}, selector={})).patch is None
+
+
+def test_a_problem_in_any_override_breaks_the_whole_policy():
+    broken = [{"nodeSelector": {"matchLabels": {"pool": "gpu"}}, "settings": {"maximum-memory": "4GB"}}]
+    sized = admit(PLAIN, policy({"request-cpu": "1"}, overrides=broken))
+    assert sized.requests("cpu") == ["1m", "1m"]
+    assert "policy sizes: overrides[0].settings.maximum-memory='4GB'" in sized.status
+
+
+@pytest.mark.parametrize(
+    ("own", "namespaces", "sized"),
+    [(None, "true", True), ("false", "true", False), (None, "false", False), ("true", "false", True)],
+)
+def test_a_namespace_opts_in_and_a_pods_false_wins(own, namespaces, sized):
+    declared = pod({"request-cpu": "1"}, container("a"), labels={"nodeshare.io/enabled": own} if own else {})
+    assert bool(admit(declared, namespace({"nodeshare.io/enabled": namespaces})).patch) == sized
+
+
+def test_nodes_of_one_shape_in_different_pools_get_their_own_answers():
+    webhook = Webhook(
+        node(), node(name="n2", labels={"pool": "gpu"}), policy({"request-cpu": "1"}, overrides=GPU_POOL)
+    )
+    sizes = [webhook.admit(pod({}, container("a"), node=name)).requests("cpu") for name in ("n1", "n2", "n1")]
+    assert sizes == [["1"], ["2"], ["1"]]

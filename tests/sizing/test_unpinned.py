@@ -1,0 +1,92 @@
+import pytest
+
+from tests.builders import Webhook, admit, container, node, pod, policy
+
+SHARE = {"request-cpu": "10%", "request-memory": "25%"}
+TAINT = {"key": "dedicated", "value": "tiny", "effect": "NoSchedule"}
+NODES = [
+    node("cpu=1 memory=1Gi", "tiny", taints=[TAINT]),
+    node("cpu=4 memory=64Gi", "deep", labels={"pool": "a", "generation": "3"}),
+    node("cpu=16 memory=16Gi", "wide", labels={"pool": "b", "generation": "5"}),
+    node("cpu=64 memory=256Gi nvidia.com/gpu=8", "gpu", labels={"pool": "gpu"}),
+]
+
+
+def affinity(*terms):
+    required = {"nodeSelectorTerms": list(terms)}
+    return {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}}
+
+
+def named(*names):
+    return {"matchFields": [{"key": "metadata.name", "operator": "In", "values": list(names)}]}
+
+
+@pytest.mark.parametrize(
+    ("spec", "cpu", "memory"),
+    [
+        ({}, "400m", "4Gi"),
+        ({"tolerations": [{"operator": "Exists"}]}, "100m", "256Mi"),
+        ({"tolerations": [{"key": "dedicated", "value": "tiny"}]}, "100m", "256Mi"),
+        ({"tolerations": [{"key": "dedicated", "value": "other"}]}, "400m", "4Gi"),
+        ({"nodeSelector": {"pool": "a"}}, "400m", "16Gi"),
+        (
+            affinity({"matchExpressions": [{"key": "generation", "operator": "Gt", "values": ["4"]}]}),
+            "1600m",
+            "4Gi",
+        ),
+        (affinity(named("wide"), named("gpu")), "1600m", "4Gi"),
+    ],
+)
+def test_each_resource_is_the_smallest_over_the_eligible_nodes(spec, cpu, memory):
+    sized = admit(pod(SHARE, container("a", "cpu=32"), node=None, **spec), *NODES)
+    assert sized.holders["a"]["requests"] == {"cpu": cpu, "memory": memory}
+    assert sized.status == "sized on the smallest eligible node"
+
+
+def test_the_name_that_the_affinity_pins_is_the_node():
+    sized = admit(
+        pod(SHARE, container("a", "cpu=1"), node=None, **affinity(named("tiny"), named("tiny"))), *NODES
+    )
+    assert (sized.requests("cpu"), sized.status) == (["100m"], "sized on tiny")
+
+
+def test_nodes_that_lack_what_the_pod_needs_do_not_count():
+    job = container("a", "cpu=1 nvidia.com/gpu=2", "nvidia.com/gpu=2")
+    assert admit(pod(SHARE, job, node=None), *NODES).requests("cpu") == ["6400m"]
+
+
+def test_more_gpus_on_a_larger_node_can_mean_a_smaller_share():
+    job = container("a", "cpu=1 nvidia.com/gpu=2", "nvidia.com/gpu=2")
+    settings = {"basis": "share of nvidia.com/gpu", "request-cpu": "100%"}
+    sized = admit(pod(settings, job, node=None), *NODES, node("cpu=48 nvidia.com/gpu=2", "pair"))
+    assert sized.requests("cpu") == ["16"]
+
+
+def test_an_override_on_a_large_node_can_be_the_smallest():
+    overrides = [{"nodeSelector": {"matchLabels": {"pool": "gpu"}}, "settings": {"request-cpu": "5m"}}]
+    sized = admit(pod({}, container("a", "cpu=1"), node=None), *NODES, policy(SHARE, overrides=overrides))
+    assert sized.holders["a"]["requests"] == {"cpu": "5m", "memory": "4Gi"}
+
+
+def test_a_minimum_above_the_small_nodes_does_not_rule_them_out():
+    sized = admit(pod({"request-cpu": "10%", "minimum-cpu": "8"}, container("a", "cpu=1"), node=None), *NODES)
+    assert sized.requests("cpu") == ["1"]
+
+
+def test_with_no_eligible_node_the_pod_stays_as_declared():
+    sized = admit(pod(SHARE, container("a", "cpu=1"), node=None, nodeSelector={"pool": "none"}), *NODES)
+    assert (sized.requests("cpu"), sized.status) == (["1"], "skipped: no node can run it")
+
+
+def test_a_huge_affinity_is_not_tried_on_every_node():
+    sized = admit(
+        pod(SHARE, container("a"), node=None, **affinity(*(named(f"n{i}") for i in range(65)))), *NODES
+    )
+    assert "more than 64 requirements" in sized.status
+
+
+def test_a_new_smaller_node_changes_the_next_answer():
+    webhook, declared = Webhook(*NODES), pod(SHARE, container("a"), node=None)
+    assert webhook.admit(declared).requests("cpu") == ["400m"]
+    webhook.put(node("cpu=2 memory=64Gi", "new"))
+    assert webhook.admit(declared).requests("cpu") == ["200m"]
