@@ -23,6 +23,24 @@ Record = dict[str, Entry]
 """By container, and `POD_LEVEL`."""
 
 
+class Probation(Fields):
+    """How a running pod stood when it was last resized, so that any leader can tell if it got worse."""
+
+    since: int
+    """Unix seconds."""
+    restarts: int
+    ready: bool
+    failed: bool = False
+
+
+class History(Fields):
+    """What the record holds beside the containers."""
+
+    settings: str = ""
+    """A digest of the settings behind the values: it tells an edit from a node's wobble."""
+    probation: Probation | None = None
+
+
 class _StoredEntry(Fields):
     declared: Resources
     written: Resources
@@ -32,6 +50,8 @@ class _StoredEntry(Fields):
 class _Stored(Fields):
     version: int
     containers: dict[str, _StoredEntry]
+    settings: str = ""
+    probation: Probation | None = None
 
 
 _decode = msgspec.json.Decoder(_Stored).decode
@@ -55,7 +75,14 @@ def read_record(annotations: Mapping[str, str]) -> Record | None:
     return record if stored.version == VERSION else None
 
 
-def write_record(record: Record) -> str:
+def read_history(annotations: Mapping[str, str]) -> History:
+    try:
+        return msgspec.json.decode(annotations.get(DECLARED, "{}"), type=History)
+    except (ValueError, RecursionError):
+        return History()
+
+
+def write_record(record: Record, settings: str = "", probation: Probation | None = None) -> str:
     containers = {
         name: _StoredEntry(
             resources_of(entry.declared),
@@ -64,12 +91,17 @@ def write_record(record: Record) -> str:
         )
         for name, entry in record.items()
     }
-    return _encode(_Stored(VERSION, containers)).decode()
+    return _encode(_Stored(VERSION, containers, settings, probation)).decode()
 
 
 def record_of(declared: Sizes, written: Sizes) -> Record:
     """Containers that hold nothing, before or after, are left out."""
     return {name: Entry(declared[name], size) for name, size in written.items() if size or declared[name]}
+
+
+def is_underway(record: Record | None) -> bool:
+    """Whether a resize was begun, and not recorded as done."""
+    return any(entry.target is not None for entry in (record or {}).values())
 
 
 def recover_declared(current: Sizes, record: Record) -> Sizes:

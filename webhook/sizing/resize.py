@@ -1,0 +1,170 @@
+"""The resize decision, for the resizer, `audit` and `plan` alike."""
+
+from enum import StrEnum
+
+import msgspec
+
+from webhook.model.eligibility import pinned_node
+from webhook.model.names import DECLARED
+from webhook.model.nodes import Amounts, Node
+from webhook.model.pods import Sizes, qos_class, sizes_of
+from webhook.model.state import ClusterState
+from webhook.sizing.notes import Note, Reason
+from webhook.sizing.record import History, is_underway, read_history, read_record, recover_declared
+from webhook.sizing.resize_aim import (
+    copied,
+    could_grow,
+    differing,
+    ignore_wobble,
+    keep_for_dropped_per,
+    keep_unshrunk,
+    settings_digest,
+    sized_on,
+)
+from webhook.sizing.resize_holds import Hold, Holds
+from webhook.sizing.resize_pod import (
+    DEFERRED,
+    INFEASIBLE,
+    RESIZE_IN_PROGRESS,
+    LivePod,
+    is_resized_by_other,
+    kubelet_answer,
+)
+from webhook.sizing.resize_target import InPlace
+from webhook.sizing.result import Result, take_resource
+from webhook.sizing.subject import Subject, prepare
+
+
+class Verdict(StrEnum):
+    IGNORED = "ignored"
+    """Not opted in, without settings, on no node yet, or on its way out."""
+    CONVERGED = "converged"
+    RESIZE = "resize"
+    """The target can be applied now. Holds may keep back the rest."""
+    HELD = "held"
+    """The pod is not its wanted size, and stays so."""
+
+
+class Decision(msgspec.Struct, gc=False):
+    verdict: Verdict
+    current: Sizes = {}
+    wanted: Sizes = {}
+    """What sizing gives on the pod's node. Empty where bad settings or a missing node leave that unknown."""
+    target: Sizes = {}
+    """What to send. Equal to `current` unless the verdict is `RESIZE`."""
+    holds: Holds = {}
+    result: Result | None = None
+    settings: str = ""
+    """The digest for the record."""
+    writable: bool = False
+    """Whether the resizer may write to this pod at all."""
+    could_grow: bool = False
+    """With `fit`: more room on the node would raise a request."""
+
+    def halts(self, history: History) -> bool:
+        """Whether this pod stops its owner's resizes: it got worse under the settings that still apply."""
+        return bool(history.probation and history.probation.failed) and history.settings == self.settings
+
+
+def decide(pod: LivePod, state: ClusterState, room: Amounts | None = None) -> Decision:
+    """`room` is what the other pods leave on the node. It counts only with `fit`, and None is no room."""
+    meta = pod.metadata
+    if meta.deletion_timestamp or pod.status.terminated or not state.opted_in(meta.namespace, meta.labels):
+        return Decision(Verdict.IGNORED)
+    subject = prepare(pod, meta.namespace, state)
+    if subject is None:
+        return _without_settings(pod)
+    if subject.obstacle:
+        return Decision(Verdict.IGNORED)
+    name = pinned_node(pod.spec)
+    node = state.nodes.get(name)
+    if problems := subject.settings_on(node).problems:
+        return _held(subject.current, {}, {Hold.BAD_SETTING: problems[0].message})
+    if not name:
+        return Decision(Verdict.IGNORED)
+    if node is None:
+        return _held(subject.current, {}, {Hold.NO_NODE: name})
+
+    decision, sized = _aim(subject, node, state, room or {})
+    aim, barred = decision.target, _barred(pod, subject, node, state)
+    in_place = InPlace(pod, subject, aim, sized)
+    decision.writable = not barred
+    if barred:
+        decision.target = subject.current
+        if aim != subject.current:
+            decision.holds = {barred: ""} | decision.holds
+    else:
+        decision.target = in_place.target
+    decision.holds |= in_place.holds
+    if decision.target != subject.current:
+        decision.verdict = Verdict.RESIZE
+        return decision
+    decision.holds |= _kubelet_holds(pod)
+    decision.verdict = Verdict.HELD if decision.holds else Verdict.CONVERGED
+    return decision
+
+
+def _aim(subject: Subject, node: Node, state: ClusterState, room: Amounts) -> tuple[Decision, set[str]]:
+    """A decision whose target is still the whole aim, and the resources that settings size."""
+    current, digest = subject.current, settings_digest(subject, node)
+    result, sized = sized_on(subject, node, state, room)
+    aim, fit = copied(result.wanted), subject.settings_on(node).fit
+    unshrunk = sized_on(subject, node, state, None)[0].wanted if fit else result.wanted
+    keep_unshrunk(aim, unshrunk, subject)
+    decision = Decision(Verdict.RESIZE, current, copied(aim), aim, {}, result, digest)
+    if aim == current == unshrunk:
+        return decision, sized
+
+    same_settings = read_history(subject.pod.metadata.annotations).settings == digest and not is_underway(
+        subject.record
+    )
+    for _, resource in differing(aim, current):
+        if resource not in sized:
+            take_resource(aim, resource, current)
+            decision.holds.setdefault(Hold.NOT_SIZED, _why_unsized(result.notes, resource))
+    before, after = qos_class(current), qos_class(aim)
+    if same_settings:
+        ignore_wobble(aim, subject, node, state, room)
+    decision.holds |= keep_for_dropped_per(aim, subject, node, same_settings=same_settings)
+    if before is not after:
+        decision.holds[Hold.QOS_CLASS] = f"{before} to {after}"
+    if fit:
+        if same_settings:
+            ignore_wobble(unshrunk, subject, node, state, None)
+        decision.could_grow = could_grow(aim, unshrunk, subject)
+    return decision, sized
+
+
+def _why_unsized(notes: tuple[Note, ...], resource: str) -> str:
+    causes = (note for note in notes if note.resource == resource or note.reason is Reason.NO_SHARE)
+    return next((note.message for note in causes), f"no setting names {resource}")
+
+
+def _barred(pod: LivePod, subject: Subject, node: Node, state: ClusterState) -> Hold | None:
+    if not subject.settings_on(node).resize:
+        return Hold.OPTED_OUT
+    if is_resized_by_other(pod, subject.current, subject.record):
+        return Hold.RESIZED_BY_OTHER
+    if not state.namespaces.get(pod.metadata.namespace):
+        return Hold.NAMESPACE
+    return None if pod.spec.node_name else Hold.NOT_BOUND
+
+
+def _kubelet_holds(pod: LivePod) -> Holds:
+    if hold := {INFEASIBLE: Hold.INFEASIBLE, DEFERRED: Hold.DEFERRED}.get(kubelet_answer(pod)):
+        return {hold: ""}
+    return {Hold.IN_PROGRESS: ""} if pod.status.condition(RESIZE_IN_PROGRESS) else {}
+
+
+def _without_settings(pod: LivePod) -> Decision:
+    """A pod whose policy is gone keeps its size, though a new pod would be as declared."""
+    if DECLARED in pod.metadata.annotations:
+        current = sizes_of(pod.spec)
+        declared = recover_declared(current, read_record(pod.metadata.annotations) or {})
+        if declared != current:
+            return _held(current, declared, {Hold.NOT_SIZED: "its settings are gone"})
+    return Decision(Verdict.IGNORED)
+
+
+def _held(current: Sizes, wanted: Sizes, holds: Holds) -> Decision:
+    return Decision(Verdict.HELD, current, wanted, current, holds)

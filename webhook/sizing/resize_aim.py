@@ -1,0 +1,129 @@
+"""The size that a bound pod is steered to: the wanted one, less the changes that are only noise."""
+
+import zlib
+from fractions import Fraction
+
+from msgspec.structs import replace
+
+from webhook.model.names import OVERCOMMITTED
+from webhook.model.nodes import Amounts, Node, Shape
+from webhook.model.pods import Sizes, pod_total
+from webhook.model.state import ClusterState
+from webhook.resources import REQUESTS, Key
+from webhook.sizing.resize_holds import Hold, Holds
+from webhook.sizing.resize_pod import RESIZABLE
+from webhook.sizing.result import Result, conclude, take_resource
+from webhook.sizing.rules import UNKNOWN_NODE, draft_on, size
+from webhook.sizing.subject import Subject
+
+TOLERANCE = Fraction(2, 100)
+"""How far a node's cpu, memory and storage may move before its pods follow."""
+
+
+def settings_digest(subject: Subject, node: Node | None) -> str:
+    """Stored in the record. Changing how it is made costs each pod its tolerance once, and no more."""
+    layer = subject.annotations
+    if subject.policy:
+        layer = layer.over(subject.policy.layers[subject.variant_on(node)])
+    settings = sorted("/".join([*map(str, slot), entry.value]) for slot, entry in layer.entries.items())
+    return f"{zlib.crc32(ascii(settings).encode()):08x}"
+
+
+def sized_on(
+    subject: Subject, node: Node, state: ClusterState, room: Amounts | None
+) -> tuple[Result, set[str]]:
+    """The result, and the resources in it that do not merely stay as declared."""
+    outcome = draft_on(subject, node, state, room, UNKNOWN_NODE)
+    if isinstance(outcome, Result):
+        return outcome, set()
+    return conclude(subject, outcome.sizes, outcome.notes, sized=bool(outcome.sized)), outcome.sized
+
+
+def copied(sizes: Sizes) -> Sizes:
+    return {name: each.copy() for name, each in sizes.items()}
+
+
+def differing(ours: Sizes, theirs: Sizes) -> list[Key]:
+    return sorted({key for name in ours for key, _ in ours[name].nanos.items() ^ theirs[name].nanos.items()})
+
+
+def keep_unshrunk(aim: Sizes, unshrunk: Sizes, subject: Subject) -> None:
+    """`fit` decides how far a request grows. A node that fills up takes nothing back."""
+    for key in differing(aim, unshrunk):
+        fitting, now, most = (
+            pod_total(subject.pod.spec, each, key) for each in (aim, subject.current, unshrunk)
+        )
+        if fitting <= now:
+            _take(aim, key, subject.current if now < most else unshrunk)
+
+
+def ignore_wobble(
+    aim: Sizes, subject: Subject, node: Node, state: ClusterState, room: Amounts | None
+) -> None:
+    """Values stay that these same settings give on a node within the tolerance of this one."""
+    keys = [key for key in differing(aim, subject.current) if key[1] in OVERCOMMITTED]
+    if not keys:
+        return
+    smaller = _on_scaled(subject, node, state, room, 1 - TOLERANCE)
+    nearby = [smaller, aim, _on_scaled(subject, node, state, None, 1 + TOLERANCE)]
+
+    def is_near(name: str, key: Key) -> bool:
+        values = [sizes[name].nanos.get(key, -1) for sizes in nearby]
+        return min(values) <= subject.current[name].nanos.get(key, -1) <= max(values)
+
+    for key in keys:
+        if all(is_near(name, key) for name in aim):
+            _take(aim, key, subject.current)
+    for name, each in aim.items():  # a request that does move may have passed a limit that stays
+        aim[name] = each.force_limit_above_request()
+
+
+def keep_for_dropped_per(aim: Sizes, subject: Subject, node: Node, *, same_settings: bool) -> Holds:
+    """A device plugin that restarts reports 0 for a while.
+
+    Where the node does not list the resource at all, it may never have had it. Then an edit still counts.
+    """
+    holds: Holds = {}
+    allocatable, spec = node.shape.allocatable, subject.pod.spec
+    for _, _, rules in subject.settings_on(node).rules():
+        for per, rates in rules.rates.items():
+            if not allocatable.get(per) and (per in allocatable or same_settings):
+                for key in rates.nanos:
+                    if pod_total(spec, aim, key) < pod_total(spec, subject.current, key):
+                        take_resource(aim, key[1], subject.current)
+                        holds[Hold.PER_DROPPED] = per
+    return holds
+
+
+def could_grow(aim: Sizes, unshrunk: Sizes, subject: Subject) -> bool:
+    """Whether more room on the node would raise a request."""
+    return any(
+        pod_total(subject.pod.spec, aim, key) < pod_total(subject.pod.spec, unshrunk, key)
+        for key in differing(aim, unshrunk)
+        if key[0] is REQUESTS and key[1] in RESIZABLE
+    )
+
+
+def _on_scaled(
+    subject: Subject, node: Node, state: ClusterState, room: Amounts | None, factor: Fraction
+) -> Sizes:
+    def scaled(amounts: Amounts) -> Amounts:
+        return amounts | {name: int(amounts[name] * factor) for name in OVERCOMMITTED if name in amounts}
+
+    nearby = ClusterState()
+    if numa := state.topologies.get(node.name):
+        nearby.topologies[node.name] = replace(
+            numa, smallest=scaled(numa.smallest), largest=scaled(numa.largest)
+        )
+    shape = Shape(scaled(node.shape.allocatable), scaled(node.shape.capacity))
+    if room:
+        room = {
+            name: room.get(name, 0) + now - node.shape.allocatable[name]
+            for name, now in shape.allocatable.items()
+        }
+    return size(subject, replace(node, shape=shape), nearby, room).wanted
+
+
+def _take(sizes: Sizes, key: Key, source: Sizes) -> None:
+    for name, each in sizes.items():
+        each.take(key, source[name])

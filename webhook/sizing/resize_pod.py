@@ -1,0 +1,127 @@
+"""A pod after admission: what its kubelet reports, and who has resized it."""
+
+import msgspec
+
+from webhook.model.names import CPU, MEMORY
+from webhook.model.objects import Fields, Meta, Pod, PodStatus, Resources
+from webhook.model.pods import Sizes, long_running, properties_of
+from webhook.resources import SIDES
+from webhook.sizing.record import Probation, Record
+
+MANAGER = "nodeshare"
+RESIZABLE = (CPU, MEMORY)
+RESIZABLE_KEYS = [(side, resource) for resource in RESIZABLE for side in SIDES]
+INFEASIBLE, DEFERRED = "Infeasible", "Deferred"
+READY, RESIZE_PENDING, RESIZE_IN_PROGRESS = "Ready", "PodResizePending", "PodResizeInProgress"
+
+
+class Manager(Fields):
+    manager: str = ""
+    subresource: str = ""
+
+    @property
+    def is_other_resizer(self) -> bool:
+        return self.subresource == "resize" and self.manager != MANAGER
+
+
+class LiveMeta(Meta):
+    managed_fields: tuple[Manager, ...] = ()
+
+
+class Condition(Fields):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    observed_generation: int = 0
+
+
+class ContainerState(Fields):
+    running: Fields | None = None
+    terminated: Fields | None = None
+
+
+class ContainerStatus(Fields):
+    name: str = ""
+    restart_count: int = 0
+    state: ContainerState = msgspec.field(default_factory=ContainerState)
+    last_state: ContainerState = msgspec.field(default_factory=ContainerState)
+    resources: Resources | None = None
+
+
+class LiveStatus(PodStatus):
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+    def condition(self, kind: str) -> Condition | None:
+        """Only one that is true."""
+        return next((each for each in self.conditions if each.type == kind and each.status == "True"), None)
+
+
+class LivePod(Pod):
+    metadata: LiveMeta = msgspec.field(default_factory=LiveMeta)
+    status: LiveStatus = msgspec.field(default_factory=LiveStatus)
+
+
+def statuses(pod: LivePod) -> dict[str, ContainerStatus]:
+    """Of the containers and native sidecars that the kubelet has reported on."""
+    names = {container.name for container in long_running(pod.spec)}
+    reported = (*pod.status.container_statuses, *pod.status.init_container_statuses)
+    return {each.name: each for each in reported if each.name in names}
+
+
+def started(pod: LivePod) -> set[str]:
+    """The containers that may be running. Once the pod has left Pending, any of them may."""
+    if pod.status.phase in ("", "Pending"):
+        return {name for name, each in statuses(pod).items() if each.state.running is not None}
+    return {container.name for container in long_running(pod.spec)}
+
+
+def kubelet_answer(pod: LivePod) -> str:
+    """Why the kubelet has not taken on the pod's present spec; empty if it has not said."""
+    pending = pod.status.condition(RESIZE_PENDING)
+    if not pending or 0 < pending.observed_generation < pod.metadata.generation:
+        return ""
+    return pending.reason
+
+
+def is_confirmed(pod: LivePod, current: Sizes) -> bool:
+    """Whether the containers run with what the spec says."""
+    reported = statuses(pod)
+    if not reported or pod.status.condition(RESIZE_PENDING) or pod.status.condition(RESIZE_IN_PROGRESS):
+        return False
+    for name, status in reported.items():
+        if status.resources is not None or status.state.running is not None:
+            actual, spec = properties_of(status.resources).nanos, current[name].nanos
+            if any(actual.get(key, 0) != spec.get(key, 0) for key in RESIZABLE_KEYS):
+                return False
+    return True
+
+
+def is_resized_by_other(pod: LivePod, current: Sizes, record: Record | None) -> bool:
+    """The API server's own note of it lasts even if the values are put back, and needs no record."""
+    if any(each.is_other_resizer for each in pod.metadata.managed_fields):
+        return True
+    return any(
+        current[name].nanos.get(key)
+        not in [ours.nanos.get(key) for ours in (entry.written, entry.target) if ours is not None]
+        for name, entry in (record or {}).items()
+        if name in current
+        for key in RESIZABLE_KEYS
+    )
+
+
+def probation_of(pod: LivePod, now: int) -> Probation | None:
+    """None for a pod that has not started: it begins at its new size, as if admitted with it."""
+    if not started(pod):
+        return None
+    restarts = 0
+    for each in statuses(pod).values():
+        crashed = each.state.running is None and (each.state.terminated or each.last_state.terminated)
+        restarts += each.restart_count + bool(crashed)  # that restart is due with or without us
+    return Probation(now, restarts, ready=bool(pod.status.condition(READY)))
+
+
+def got_worse(pod: LivePod, probation: Probation) -> bool:
+    restarts = sum(each.restart_count for each in statuses(pod).values())
+    return restarts > probation.restarts or (probation.ready and not pod.status.condition(READY))
