@@ -4,11 +4,13 @@ import math
 from fractions import Fraction
 
 import pytest
+import yaml
 
 from tests import shapes
 from tests.builders import ENABLED, Admitted, container, node, pod, policy, topology, workload
 from tests.e2e.processes import eventually
 from tests.e2e.topology_crd import TOPOLOGY_CRD
+from tests.recipes import RECIPES, cells_of
 from webhook.resources import MEBI, MILLI, QuantityError, parse_quantity
 
 SHARES = {
@@ -93,6 +95,22 @@ def test_kubectl_apply_of_the_example_gives_each_node_its_size(plane, controller
         "medium": ("sized on medium", ["715m", "79m"], ["2176Mi", "242Mi"]),
         "large": ("sized on large", ["3600m", "400m"], ["7373Mi", "819Mi"]),
     }
+
+
+def test_the_recipes_give_their_tables(plane, controllers, replica, nodes):
+    plane.kubectl("apply", "-f", "manifests/examples/nodes.yaml")
+    nodes()
+    for recipe in RECIPES:
+        *others, daemon_set = yaml.safe_load_all(recipe.file.read_text())
+        if others:
+            plane.apply(*others)
+            eventually(lambda: replica.metric("nodeshare_cache_objects", resource="sizingpolicies"))
+        namespace = daemon_set["metadata"].get("namespace") or plane.namespace()
+        assert plane.submit(daemon_set, namespace).warnings == []
+        assert {
+            name: cells_of(Admitted(each)) for name, each in pods_by_node(plane, namespace, 3)
+        } == recipe.cells
+        plane.delete("daemonsets", namespace=namespace)
 
 
 def test_every_real_daemon_set_on_every_real_node(plane, controllers, nodes):

@@ -81,7 +81,11 @@ class ResourceProperties(msgspec.Struct, gc=False):
 
     def __add__(self, other: "ResourceProperties") -> "ResourceProperties":
         """The union; values in both are summed."""
-        return self._union(other, lambda ours, theirs: ours + theirs)
+        self._require_equal_kinds(other)
+        nanos = self.nanos.copy()
+        for key, theirs in other.nanos.items():
+            nanos[key] = nanos.get(key, 0) + theirs
+        return ResourceProperties(nanos, self.fractions | other.fractions)
 
     def __sub__(self, other: "ResourceProperties") -> "ResourceProperties":
         """What `self` has, less the other's value where it has one."""
@@ -90,10 +94,6 @@ class ResourceProperties(msgspec.Struct, gc=False):
         return ResourceProperties(
             {key: n - theirs.get(key, 0) for key, n in self.nanos.items()}, self.fractions
         )
-
-    def __or__(self, other: "ResourceProperties") -> "ResourceProperties":
-        """The union; of values in both, the larger."""
-        return self._union(other, max)
 
     def __mul__(self, other: "ResourceProperties") -> "ResourceProperties":
         """What both have. Only a product of two fractions is a fraction."""
@@ -143,15 +143,6 @@ class ResourceProperties(msgspec.Struct, gc=False):
 
     def _binding(self, key: Key) -> Binding:
         return Binding(Kind.FRACTION if key in self.fractions else Kind.QUANTITY, *key, self.nanos[key])
-
-    def _union(
-        self, other: "ResourceProperties", merge: Callable[[Nanos, Nanos], Nanos]
-    ) -> "ResourceProperties":
-        self._require_equal_kinds(other)
-        nanos = self.nanos.copy()
-        for key, theirs in other.nanos.items():
-            nanos[key] = merge(nanos[key], theirs) if key in nanos else theirs
-        return ResourceProperties(nanos, self.fractions | other.fractions)
 
     def _require_equal_kinds(self, other: "ResourceProperties") -> None:
         for prop, resource in self.fractions ^ other.fractions:
