@@ -44,9 +44,9 @@ def emit(data: object, output: Format, table: Callable[[], Iterable[str]]) -> No
         # As escapes, so that neither a terminal nor a code page can change anything.
         write(re.sub(r"[^\0-~]+", lambda match: json.dumps(match[0])[1:-1], text) + "\n")
     else:
-        import yaml
+        from webhook.cli.output_yaml import to_yaml
 
-        write(yaml.dump(msgspec.to_builtins(data), Dumper=yaml.CSafeDumper, sort_keys=False))
+        write(to_yaml(msgspec.to_builtins(data)))
 
 
 def emit_csv(records: Iterable[Iterable[str]]) -> None:

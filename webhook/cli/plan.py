@@ -1,12 +1,14 @@
 """`nodeshare plan`."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from webhook.cli.options import Context, Kubeconfig, Output, Snapshots, opened
-from webhook.cli.output import Format, emit
+from webhook.cli.output import Format, emit, warn, warnings_on_stderr
+from webhook.cluster.errors import NoKubeconfigError
 
 
 def plan(
@@ -64,7 +66,15 @@ def plan(
         raise typer.BadParameter("name a workload, like daemonset/NAME, or manifests, with -f FILE")
     tried = dict(map(_setting, settings or ()))
     new_nodes = [imagined_node(text, f"new-node-{n}") for n, text in enumerate(nodes or (), 1)]
-    with opened(kubeconfig, context, snapshot) as source:
+    with ExitStack() as stack:
+        try:
+            source = stack.enter_context(opened(kubeconfig, context, snapshot))
+        except NoKubeconfigError:
+            if targets or context or not new_nodes:
+                raise
+            warn("warning: there is no kubeconfig, so the plan has only the nodes of --node")
+            stack.enter_context(warnings_on_stderr())
+            source = Files([])
         manifests = Files(filenames, namespace or source.namespace, recursive) if filenames else None
         scope = "" if all_namespaces else namespace or None
         report = plan(source, manifests, targets or (), namespace=scope, settings=tried, new_nodes=new_nodes)

@@ -13,7 +13,7 @@ from webhook.cli.table import Cell, Styled, table
 if TYPE_CHECKING:
     from webhook.reports.rank import RankedPod, Value
 
-_HEADINGS = {
+HEADINGS = {
     "elastic-cpu": "E-CPU",
     "elastic-memory": "E-MEM",
     "priority": ">PRIORITY",
@@ -32,7 +32,7 @@ def rank(
         str,
         typer.Option(
             metavar="CHAIN",
-            help=f"general, cpu, memory, or some of these with commas: {', '.join(_HEADINGS)}.",
+            help=f"general, cpu, memory, or some of these with commas: {', '.join(HEADINGS)}.",
         ),
     ] = "general",
     kubeconfig: Kubeconfig = None,
@@ -56,7 +56,7 @@ def _table(pods: list["RankedPod"]) -> Iterator[str]:
             [f"{pod.namespace}/{pod.name}", *(_cell(pod, name, value) for name, value in pod.values.items())]
             for pod in pods
         )
-        yield from table(["POD", *(_HEADINGS[name] for name in pods[0].values)], rows)
+        yield from table(["POD", *(HEADINGS[name] for name in pods[0].values)], rows)
 
 
 def _cell(pod: "RankedPod", comparator: str, value: "Value") -> Cell:

@@ -125,16 +125,21 @@ def _objects(document: Document, parent: Header) -> Iterator[tuple[Header, Docum
     if start == b"[":  # as `jq .items` gives it
         yield from _items(document, (), document.decode(list[msgspec.Raw]), parent)
     elif start == b"{":
-        header = document.decode(Header)
+        try:
+            header = document.decode(Header)
+        except FileError:
+            if "apiVersion" in document.decode(dict[str, msgspec.Raw]):
+                raise
+            return  # some other YAML, such as a chart's values
         # The API server's own lists name their items' kind only once.
         header.kind = header.kind or parent.kind.removesuffix("List")
         header.api_version = header.api_version or (parent.api_version if parent.kind != "List" else "")
         items, header.items = header.items, None
         if header.kind:
             yield header, document
-        elif header.metadata:
+        elif header.api_version and header.metadata:
             raise document.error("this object has no kind")
-        elif items:
+        elif header.api_version and items:
             raise document.error("these items are in no List: has the file been cut off?")
         yield from _items(document, ("items",), items or [], header)
 

@@ -64,7 +64,7 @@ def _documents(text: str) -> Iterator[bytes]:
         if kind is yaml.ScalarEvent:
             value, anchor, tag = event.value, event.anchor, event.tag
             if tag in _TYPED_TAGS if tag else event.implicit[0]:
-                value = _resolved(value)
+                value = resolved(value)
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
             if len(parents) == MAX_DEPTH:
                 raise _refusal(event, f"it is nested more than {MAX_DEPTH} levels deep")
@@ -105,7 +105,7 @@ def _documents(text: str) -> Iterator[bytes]:
 
 
 @lru_cache(maxsize=4096)
-def _resolved(text: str) -> object:
+def resolved(text: str) -> object:
     """The value of an unquoted scalar."""
     if text in _WORDS:
         return _WORDS[text]

@@ -11,7 +11,7 @@ from webhook.cluster.source import Source
 from webhook.model.defaulting import default_requests
 from webhook.model.names import CPU, MEMORY
 from webhook.model.nodes import Amounts
-from webhook.model.objects import Fields, Pod, PodSpec, PodStatus, ResourceList, Resources
+from webhook.model.objects import PodSpec, ResourceList
 from webhook.model.pods import (
     POD_LEVEL,
     Qos,
@@ -19,11 +19,11 @@ from webhook.model.pods import (
     is_sidecar,
     long_running,
     pod_totals,
-    properties_of,
     qos_class,
     sizes_of,
 )
 from webhook.resources import LIMITS, ONE, REQUESTS, Property, ResourceProperties, format_quantity
+from webhook.sizing.resize_pod import INFEASIBLE, ContainerStatus, LivePod, LiveStatus, kubelet_answer
 
 Quantities = dict[str, str]
 """Canonical quantities by resource."""
@@ -32,27 +32,26 @@ POD_SLOTS = "pods"
 NOT_TERMINATED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
-class _ContainerStatus(Fields):
-    name: str = ""
-    resources: Resources | None = None
+class _ContainerStatus(ContainerStatus):
     allocated_resources: ResourceList | None = None
 
 
-class _Condition(Fields):
-    type: str = ""
-    reason: str = ""
-
-
-class _Status(PodStatus):
+class _Status(LiveStatus):
     start_time: datetime | None = None
     qos_class: Qos | None = None
-    conditions: tuple[_Condition, ...] = ()
     container_statuses: tuple[_ContainerStatus, ...] = ()
     init_container_statuses: tuple[_ContainerStatus, ...] = ()
 
 
-class BoundPod(Pod):
+class BoundPod(LivePod):
     status: _Status = msgspec.field(default_factory=_Status)
+
+
+_Held = dict[str, tuple[ResourceList | None, ResourceList | None]]
+"""By container, the requests that its kubelet has applied, and those that it has set aside."""
+
+
+_decode_key = msgspec.json.Decoder(tuple[PodSpec, _Held, bool]).decode
 
 
 class Load(msgspec.Struct, eq=False, gc=False):
@@ -130,29 +129,27 @@ def add(total: Amounts, more: Amounts, times: int = 1) -> None:
 def load_of(pod: BoundPod) -> Load:
     spec, status = pod.spec, pod.status
     essence = PodSpec(spec.containers, spec.init_containers, spec.resources, spec.overhead)
-    infeasible = any(
-        each.type == "PodResizePending" and each.reason == "Infeasible" for each in status.conditions
-    )
-    statuses = status.container_statuses + status.init_container_statuses
-    return _load(msgspec.json.encode((essence, statuses, infeasible)))
+    held: _Held = {
+        each.name: (each.resources.requests, each.allocated_resources)
+        for each in status.container_statuses + status.init_container_statuses
+        if each.resources
+    }
+    return _load(msgspec.json.encode((essence, held, kubelet_answer(pod) == INFEASIBLE)))
 
 
 @lru_cache(maxsize=4096)
 def _load(key: bytes) -> Load:
-    spec, statuses, infeasible = msgspec.json.decode(
-        key, type=tuple[PodSpec, tuple[_ContainerStatus, ...], bool]
-    )
+    spec, held, infeasible = _decode_key(key)
     sizes = sizes_of(spec)
-    running = {container.name for container in long_running(spec)}
     for name in sizes.keys() - {POD_LEVEL}:
         default_requests(sizes[name])  # only a pod that was written by hand lacks them
-    for status in statuses:
-        if status.resources and status.name in running:
-            # While it is being resized a container holds the larger size; if that cannot be, the old one.
-            held = properties_of(status.resources) | ResourceProperties.from_resources(
-                status.allocated_resources
-            )
-            sizes[status.name] = held if infeasible else held | sizes[status.name]
+    for name in held.keys() & {container.name for container in long_running(spec)}:
+        # During a resize a container holds the larger request; if the new one cannot be had, the old.
+        values = {each: n for each, n in sizes[name].nanos.items() if each[0] is LIMITS or not infeasible}
+        for requests in held[name]:
+            for each, nanos in ResourceProperties.from_resources(requests).nanos.items():
+                values[each] = max(values.get(each, 0), nanos)
+        sizes[name].nanos = values
     return Load.of(spec, sizes)
 
 

@@ -1,5 +1,6 @@
 """What workloads would get on each node, before they are applied."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 
 from webhook.cluster.kinds import POLICIES
@@ -9,6 +10,7 @@ from webhook.model.objects import NodeObject, SizingPolicy
 from webhook.model.selectors import selects
 from webhook.model.state import ClusterState
 from webhook.reports.errors import ReportError
+from webhook.reports.lookup import NO_PODS
 from webhook.reports.plan.classes import Classes
 from webhook.reports.plan.imagined import imagined_node
 from webhook.reports.plan.occupancy import Occupancy
@@ -18,6 +20,8 @@ from webhook.reports.plan.workloads import Candidate, all_workloads, named_workl
 from webhook.reports.tenants import add, quantities
 from webhook.resources import quoted
 from webhook.sizing.lint import policy_notes
+
+log = logging.getLogger(__name__)
 
 __all__ = ["NodePlan", "Plan", "WorkloadPlan", "imagined_node", "plan"]
 
@@ -59,6 +63,8 @@ def plan(
         add(allocatable, node.shape.allocatable)
     imagined = _add_nodes(state, new_nodes)
     occupancy = Occupancy(source, state, [each.identity for each in candidates])
+    if allocatable and not occupancy.knows_pods:
+        log.warning(NO_PODS)
     classes = Classes(sources, occupancy.priorities)
     planners = [Planner(each, classes.admit(each), state, occupancy, imagined) for each in candidates]
     workloads = _place(planners)

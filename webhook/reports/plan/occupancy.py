@@ -1,6 +1,5 @@
 """What the nodes hold now, and what would have to leave for a pod to fit."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Collection
 
@@ -8,13 +7,10 @@ from webhook.cluster.source import Source
 from webhook.model.eligibility import lacking
 from webhook.model.nodes import Amounts, Node
 from webhook.model.state import ClusterState
-from webhook.reports.lookup import NO_PODS
 from webhook.reports.plan.workloads import Identity, owners_of
 from webhook.reports.rank import in_general_order
 from webhook.reports.tenants import POD_SLOTS, BoundPod, Tenant, add, read_bound_pods
 from webhook.resources import REQUESTS, ResourceProperties
-
-log = logging.getLogger(__name__)
 
 
 class Occupancy:
@@ -27,8 +23,7 @@ class Occupancy:
         """By class name, as the pods have them."""
         self._free = {name: dict(node.shape.allocatable) for name, node in state.nodes.items()}
         self._tenants: defaultdict[str, list[Tenant]] = defaultdict(list)
-        if not read_bound_pods(source, self._add):
-            log.warning(NO_PODS)
+        self.knows_pods = read_bound_pods(source, self._add)
 
     def room(self, node: Node) -> Amounts:
         return self._free[node.name]

@@ -21,6 +21,7 @@ from webhook.reports.plan.result import (
     Totals,
     WorkloadPlan,
 )
+from webhook.reports.plan.rollout import rollout
 from webhook.reports.plan.workloads import Candidate
 from webhook.reports.tenants import POD_SLOTS, BoundPod, Load, add, load_of, quantities
 from webhook.sizing import Reason, Result, prepare, size, size_unpinned
@@ -88,11 +89,12 @@ class Planner:
         if not candidate.pinned:
             self._count_old_pods(-1)
         outcomes = [self._outcome_on(node) for node in nodes]
-        plans = [self._plan_on(node, outcome) for node, outcome in zip(nodes, outcomes, strict=True)]
         if candidate.pinned:
+            plans = [self._plan_on(*pair, reached=True) for pair in zip(nodes, outcomes, strict=True)]
             admission, fits = None, self._take_room(plans, outcomes)
         else:
-            admission = self._admit(nodes, outcomes)
+            admission, reached = self._admit(nodes, outcomes)
+            plans = [self._plan_on(*pair, reached=reached) for pair in zip(nodes, outcomes, strict=True)]
             fits = admission.fits
             self._count_old_pods(1)
         notes = list(dict.fromkeys(self._notes))
@@ -150,7 +152,9 @@ class Planner:
     def _status(self, outcome: _Outcome, node: str) -> str:
         return outcome.result.status(node) if self._subject else f"skipped: {self._unsized}"
 
-    def _plan_on(self, node: Node, outcome: _Outcome) -> NodePlan:
+    def _plan_on(self, node: Node, outcome: _Outcome, *, reached: bool) -> NodePlan:
+        """`reached` is whether a pod ever comes to this size."""
+        room, wanted = self._occupancy.room(node), outcome.result.wanted
         requests, old = outcome.load.requests, self._old_pods.get(node.name)
         short = self._occupancy.shortfall(node, requests)
         blockers, enough = (
@@ -164,7 +168,7 @@ class Planner:
             pod_resources=outcome.size.pod_resources,
             notes=outcome.notes,
             before=self._size_of(old[0]) if old else self._declared.size,
-            rollout=None,
+            rollout=rollout(old, wanted, self._state, room) if old and reached else None,
             allocatable=quantities({name: node.shape.allocatable.get(name, 0) for name in (CPU, MEMORY)}),
             short_of=quantities(short),
             in_the_way=[Blocker(pod.namespace, pod.name, pod.priority) for pod in blockers],
@@ -186,26 +190,30 @@ class Planner:
                 add(self.after, outcome.load.requests)
         return all(plan.fits for plan in plans) and (bool(plans) or self._candidate.kind == "DaemonSet")
 
-    def _admit(self, nodes: Sequence[Node], outcomes: Sequence[_Outcome]) -> Admission:
-        """Pods that run already are taken to stay on their nodes, and further replicas count as admitted."""
+    def _admit(self, nodes: Sequence[Node], outcomes: Sequence[_Outcome]) -> tuple[Admission, bool]:
+        """Also whether pods come to their node's size.
+
+        Those that run already are taken to stay on their nodes, and further replicas count as admitted.
+        """
         admitted = (
             self._outcome(size_unpinned(self._subject, self._state)) if self._subject else self._declared
         )
-        resized = self._is_resized(admitted, outcomes)
+        reached = self._reaches_node_size(admitted, outcomes)
         running = sum(map(len, self._old_pods.values()))
         replicas = max(running, 1) if self._candidate.replicas is None else self._candidate.replicas
         for node, outcome in zip(nodes, outcomes, strict=True):
-            if resized and (staying := min(len(self._old_pods.get(node.name, ())), replicas)):
+            if reached and (staying := min(len(self._old_pods.get(node.name, ())), replicas)):
                 add(self.after, outcome.load.requests, staying)
                 replicas -= staying
         add(self.after, admitted.load.requests, replicas)
         fits = any(not self._occupancy.shortfall(node, admitted.load.requests) for node in nodes)
         status = self._status(admitted, ANY_NODE if admitted.result.sized else "")
-        return Admission(admitted.size.containers, admitted.size.pod_resources, status, admitted.notes, fits)
+        size = admitted.size
+        return Admission(size.containers, size.pod_resources, status, admitted.notes, fits), reached
 
-    def _is_resized(self, admitted: _Outcome, outcomes: Sequence[_Outcome]) -> bool:
+    def _reaches_node_size(self, admitted: _Outcome, outcomes: Sequence[_Outcome]) -> bool:
         if not self._subject or all(outcome.size == admitted.size for outcome in outcomes):
-            return False
+            return True
         if not self._state.namespaces.get(self._namespace):
             why = f'namespace {self._namespace} lacks the label {LABEL}: "true"'
         elif not self._subject.settings_on(None).resize:

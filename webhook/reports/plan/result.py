@@ -45,7 +45,7 @@ class Admission(Size):
 
 
 class Rollout(msgspec.Struct, frozen=True, gc=False):
-    """How a running pod comes to its new size. Values are named like `agent: requests.cpu`."""
+    """How a running pod comes to its new size. Values are named like `agent requests.cpu`."""
 
     in_place: tuple[str, ...]
     new_pods: tuple[str, ...]
@@ -70,7 +70,7 @@ class NodePlan(msgspec.Struct, gc=False):
     before: Size
     """What the workload's pod on this node has now; without one, what the template declares."""
     rollout: Rollout | None
-    """None where no pod of the workload runs here."""
+    """None where no pod of the workload runs here, or none would ever come to this size."""
     allocatable: Quantities
     """cpu and memory."""
     short_of: Quantities

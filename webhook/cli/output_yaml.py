@@ -1,0 +1,44 @@
+"""Writes YAML that kubectl and PyYAML read alike, several times as fast as `yaml.dump`."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain
+
+import yaml
+
+from webhook.cluster.files_yaml import resolved
+
+_RESOLVER = yaml.resolver.Resolver()
+_REPRESENTER = yaml.representer.SafeRepresenter()
+
+
+def to_yaml(value: object) -> str:
+    start = yaml.StreamStartEvent(), yaml.DocumentStartEvent()
+    end = yaml.DocumentEndEvent(), yaml.StreamEndEvent()
+    text: str = yaml.emit(chain(start, _events(value), end), Dumper=yaml.CSafeDumper)
+    return text
+
+
+def _events(value: object) -> Iterator[yaml.Event]:
+    if isinstance(value, dict):
+        yield yaml.MappingStartEvent(None, None, True)
+        for key, each in value.items():
+            yield _scalar(key)
+            yield from _events(each)
+        yield yaml.MappingEndEvent()
+    elif isinstance(value, list | tuple):
+        yield yaml.SequenceStartEvent(None, None, True)
+        for each in value:
+            yield from _events(each)
+        yield yaml.SequenceEndEvent()
+    else:
+        yield _scalar(value)
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _scalar(value: str | float | None) -> yaml.ScalarEvent:
+    if not isinstance(value, str):
+        return yaml.ScalarEvent(None, None, (True, False), _REPRESENTER.represent_data(value).value)
+    tag = _RESOLVER.resolve(yaml.ScalarNode, value, (True, False))
+    unquoted = tag == _RESOLVER.DEFAULT_SCALAR_TAG and resolved(value) == value
+    return yaml.ScalarEvent(None, None, (unquoted, True), value)
