@@ -15,6 +15,7 @@ MAX_KEY_BYTES = 64 * 2**10  # or one odd pod would push all others out
 # Measured with tracemalloc: a subject takes about this much, and this many bytes per byte of its key.
 _SUBJECT_BYTES, _BYTES_PER_KEY_BYTE = 4096, 12
 _ANSWER_BYTES = 512
+_MAX_SEEN = 1024  # about as many templates as `MAX_BYTES` holds
 
 _pack = msgspec.msgpack.Encoder().encode
 
@@ -35,6 +36,7 @@ class Templates:
         self._state = state
         self._templates: OrderedDict[bytes, Template] = OrderedDict()
         self._weight = 0
+        self._seen: set[int] = set()
 
     def of(self, pod: Pod, namespace: str, *, pinned: bool) -> Template:
         meta, spec, state = pod.metadata, pod.spec, self._state
@@ -54,7 +56,7 @@ class Templates:
         template = self._templates.get(key)
         if template is None:
             template = Template(key, prepare(_essence(pod, pinned), namespace, state), 0)
-            if len(key) <= MAX_KEY_BYTES:
+            if len(key) <= MAX_KEY_BYTES and self._seen_before(key):
                 self._templates[key] = template
                 self._weigh(template, _SUBJECT_BYTES + _BYTES_PER_KEY_BYTE * len(key))
         return template
@@ -65,6 +67,15 @@ class Templates:
             self._weigh(
                 template, _ANSWER_BYTES + len(answer.operations or b"") + 3 * sum(map(len, answer.warnings))
             )
+
+    def _seen_before(self, key: bytes) -> bool:
+        """A pod that is one of a kind would only push the others out, and keep the collector busy."""
+        if hash(key) in self._seen:
+            return True
+        if len(self._seen) >= _MAX_SEEN:
+            self._seen.clear()
+        self._seen.add(hash(key))
+        return False
 
     def _weigh(self, template: Template, weight: int) -> None:
         template.weight += weight

@@ -18,12 +18,13 @@ MEBI = 2**20 * ONE
 
 MAX_LENGTH = 64
 MAX_DIGITS = 30  # before the point; the API server's own arithmetic ends at 19
+_TOO_LARGE = 10**MAX_DIGITS * ONE
+_BYTES = ("memory", "ephemeral-storage", "hugepages-")
 _BINARY_CAP = (2**63 - 1) * ONE  # the API server caps binary spellings here
 
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _BINARY = {"Ki": 10, "Mi": 20, "Gi": 30, "Ti": 40, "Pi": 50, "Ei": 60}
-_DECIMAL_UNITS = [(10 ** (power + 9), suffix) for suffix, power in _DECIMAL.items()]
-_BINARY_UNITS = [(ONE << power, suffix) for suffix, power in _BINARY.items()]
+_DECIMAL_SUFFIXES, _BINARY_SUFFIXES = list(_DECIMAL), ["", *_BINARY]
 
 _NUMBER = r"(?=\.?[0-9])([0-9]*)\.?([0-9]*)"
 _QUANTITY = re.compile(rf"([+-]?){_NUMBER}(?:([KMGTPE]i|[numkMGTPE]?)|[eE]([+-]?[0-9]+))")
@@ -72,7 +73,7 @@ def parse_quantity(quantity: Quantity) -> int:
         nanos = -(-nanos // 10 ** min(-power, 2 * MAX_LENGTH))
     if suffix in _BINARY:
         nanos = min(nanos, _BINARY_CAP)
-    elif nanos >= 10**MAX_DIGITS * ONE:
+    elif nanos >= _TOO_LARGE:
         raise QuantityError(f"{quoted(text)} is too large: the limit is 1e{MAX_DIGITS}")
     return -nanos if sign == "-" else nanos
 
@@ -93,23 +94,20 @@ def parse_fraction(text: str) -> Nanos:
 @lru_cache(maxsize=4096)
 def format_quantity(nanos: Nanos, resource: str = "memory") -> str:
     """The spelling with the smallest whole number before its suffix. Only bytes get `Ki` to `Ei`."""
+    if not isinstance(nanos, int):
+        if nanos.denominator != 1:
+            return str(nanos / ONE)  # no quantity is this fine, and rounding would lose something
+        nanos = nanos.numerator
     if not nanos:
         return "0"
-    if nanos.denominator != 1:
-        return str(Fraction(nanos, ONE))  # no quantity is this fine, and rounding would lose something
-    unit, suffix = _largest_unit(nanos.numerator, _DECIMAL_UNITS)
-    if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
-        unit, suffix = max((unit, suffix), _largest_unit(nanos.numerator, _BINARY_UNITS))
-    return f"{nanos // unit}{suffix}"
-
-
-def _largest_unit(nanos: int, units: list[tuple[int, str]]) -> tuple[int, str]:
-    largest = (0, "")
-    for unit in units:
-        if nanos % unit[0]:
-            break
-        largest = unit
-    return largest
+    digits = str(nanos)
+    thousands = min((len(digits) - len(digits.rstrip("0"))) // 3, 9)
+    if thousands >= 3 and resource.startswith(_BYTES) and "/" not in resource:
+        count = nanos // ONE
+        kibis = min(((count & -count).bit_length() - 1) // 10, 6)
+        if kibis >= thousands - 3:
+            return f"{count >> 10 * kibis}{_BINARY_SUFFIXES[kibis]}"
+    return digits[: len(digits) - 3 * thousands] + _DECIMAL_SUFFIXES[thousands]
 
 
 def format_fraction(nanos: Nanos) -> str:

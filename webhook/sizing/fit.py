@@ -7,7 +7,7 @@ from webhook.sizing.budget import limit_range_leftover, overhead_of, unit_of
 from webhook.sizing.draft import Draft, Part
 from webhook.sizing.members import declared_by
 from webhook.sizing.notes import Reason
-from webhook.sizing.split import floor_of, members_budget, split, write
+from webhook.sizing.split import floor_of, split, take_pod_level, write
 
 
 def shrink(draft: Draft, part: Part, room: Amounts) -> None:
@@ -24,7 +24,8 @@ def shrink(draft: Draft, part: Part, room: Amounts) -> None:
     if budget >= held:
         return
 
-    budget = members_budget(draft, part, budget, unit)
+    if part.pod_level:
+        budget = take_pod_level(draft, part, budget, unit)
     floors = []
     for name in part.weights:
         floor = floor_of(draft, part, name, unit, limit_is_final=True)

@@ -1,7 +1,8 @@
 """Where settings come from: a pod's annotations under each prefix, a policy, an override."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -10,9 +11,13 @@ from webhook.model.objects import Override, PolicySpec
 from webhook.resources import quoted
 from webhook.sizing.keys import Key, SettingError, Slot, parse_key
 
+if TYPE_CHECKING:
+    from webhook.sizing.settings import Settings
+
 MAX_KEYS = 1024
 MAX_PROBLEMS = 5
-_OUTPUTS = ("status", "declared")
+_OUTPUTS = {prefix + name for prefix in (PREFIX, ORIGINAL_PREFIX) for name in ("status", "declared")}
+_MAX_REMEMBERED = 2048  # characters of settings; longer ones would make the cache large
 
 
 class Entry(NamedTuple):
@@ -28,6 +33,8 @@ class Entry(NamedTuple):
 class Layer(msgspec.Struct, gc=False):
     entries: dict[Slot, Entry] = {}
     problems: list[str] = []
+    parsed: "Settings | None" = None
+    """Kept by `parse_settings`. Pods of one workload or one policy share their layer."""
 
     def __bool__(self) -> bool:
         return bool(self.entries or self.problems)
@@ -46,7 +53,7 @@ class Layer(msgspec.Struct, gc=False):
             self.problems.append(f"{other} and {entry} set the same thing; keep one")
 
     def over(self, lower: "Layer") -> "Layer":
-        return Layer(lower.entries | self.entries, lower.problems + self.problems)
+        return Layer(lower.entries | self.entries, lower.problems + self.problems) if self else lower
 
 
 def split_annotation(annotation: str) -> tuple[str, str, str] | None:
@@ -54,14 +61,24 @@ def split_annotation(annotation: str) -> tuple[str, str, str] | None:
     for prefix in (PREFIX, ORIGINAL_PREFIX):
         if prefix in annotation:
             container, _, name = annotation.partition(prefix)
-            if container.endswith(".") if container else name not in _OUTPUTS:
+            if container.endswith(".") if container else annotation not in _OUTPUTS:
                 return container[:-1], prefix, name
     return None
 
 
 def annotation_layer(annotations: Mapping[str, str]) -> Layer:
+    candidates, length = [], 0
+    for key, value in annotations.items():
+        if (PREFIX in key or ORIGINAL_PREFIX in key) and key not in _OUTPUTS:
+            candidates.append((key, value))
+            length += len(key) + len(value)
+    return (_layer_of if length <= _MAX_REMEMBERED else _layer_of.__wrapped__)(tuple(candidates))
+
+
+@lru_cache(maxsize=128)
+def _layer_of(annotations: tuple[tuple[str, str], ...]) -> Layer:
     ours, original = Layer(), Layer()
-    for annotation, value in annotations.items():
+    for annotation, value in annotations:
         if setting := split_annotation(annotation):
             container, prefix, name = setting
             (ours if prefix is PREFIX else original).add(container, name, annotation, value)

@@ -64,6 +64,12 @@ class Settings(msgspec.Struct, gc=False):
 
 
 def parse_settings(layer: Layer) -> Settings:
+    if layer.parsed is None:
+        layer.parsed = _parse(layer)
+    return layer.parsed
+
+
+def _parse(layer: Layer) -> Settings:
     settings = Settings()
     problems = list(layer.problems)
     given: dict[str, dict[str, _Given]] = {}

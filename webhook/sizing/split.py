@@ -1,5 +1,7 @@
 """Splits a budget between members, above their floors and below their ceilings."""
 
+from operator import lt
+
 from webhook.model.names import MEMORY, OVERCOMMITTED
 from webhook.model.pods import POD_LEVEL
 from webhook.model.validation import grain
@@ -24,10 +26,9 @@ MEMORY_LIMIT_FLOOR = 16 * MEBI  # a container runtime cannot start a process in 
 def split(total: int, weights: list[Nanos], floors: list[int]) -> list[int]:
     """Whole shares that add up to `total`, unless the floors alone pass it. The others pay for a floor."""
     shares = _largest_remainder(total, weights)
-    short = [share < floor for share, floor in zip(shares, floors, strict=True)]
-    while any(short):
+    while any(map(lt, shares, floors)):
         # A member at its floor has no weight in the next round.
-        weights = [0 if is_short else weight for weight, is_short in zip(weights, short, strict=True)]
+        weights = [0 if share < floor else w for w, share, floor in zip(weights, shares, floors, strict=True)]
         if not any(weights):
             return floors
         paid = sum(floor for floor, weight in zip(floors, weights, strict=True) if not weight)
@@ -35,7 +36,6 @@ def split(total: int, weights: list[Nanos], floors: list[int]) -> list[int]:
         shares = [
             share if weight else floor for share, weight, floor in zip(rest, weights, floors, strict=True)
         ]
-        short = [share < floor for share, floor in zip(shares, floors, strict=True)]
     return shares
 
 
@@ -55,31 +55,26 @@ def _largest_remainder(total: int, weights: list[Nanos]) -> list[int]:
 
 def share_out(draft: Draft, part: Part, budget: int, unit: int) -> None:
     """Give each member with a weight its share of the budget."""
-    key, resource = part.key, part.key[1]
-    budget = members_budget(draft, part, budget, unit)
-    if not part.weights:
+    key, resource, weights = part.key, part.key[1], part.weights
+    if part.pod_level:
+        budget = take_pod_level(draft, part, budget, unit)
+    if not weights:
         return
-    floors = [floor_of(draft, part, name, unit) for name in part.weights]
-    shares = split(budget // unit, list(part.weights.values()), [-(-floor // unit) for floor in floors])
+    floors = [-(-floor_of(draft, part, name, unit) // unit) for name in weights]
+    shares = split(budget // unit, [*weights.values()], floors)
     if (total := sum(shares) * unit) > budget and not part.pod_level:
         needed, asked = format_quantity(total, resource), format_quantity(budget, resource)
         draft.note(
             Reason.OVER_BUDGET, f"{resource} {key[0]} need {needed}, above the budget of {asked}", resource
         )
     has_ceilings = resource in draft.subject.limits.container or resource in draft.zone_caps
-    for name, share, floor in zip(part.weights, shares, floors, strict=True):
-        write(
-            draft,
-            name,
-            key,
-            _cut(draft, part, name, share * unit, floor, unit) if has_ceilings else share * unit,
-        )
+    for index, name in enumerate(weights):
+        share = shares[index] * unit
+        write(draft, name, key, _cut(draft, part, name, share, unit) if has_ceilings else share)
 
 
-def members_budget(draft: Draft, part: Part, budget: int, unit: int) -> int:
-    """A pod-level value takes the budget, and the members are scaled by the same factor."""
-    if not part.pod_level:
-        return budget
+def take_pod_level(draft: Draft, part: Part, budget: int, unit: int) -> int:
+    """A pod-level value takes the budget. The result is the members', scaled by the same factor."""
     write(draft, POD_LEVEL, part.key, budget)
     return round_down(
         sum(part.weights.values()) * budget // draft.subject.declared[POD_LEVEL].nanos[part.key], unit
@@ -127,7 +122,7 @@ def meets_ratio_by_request(draft: Draft, part: Part, limit_is_final: bool) -> bo
     return bounds.get((POD_MINIMUM, resource), total) <= total <= bounds.get((POD_MAXIMUM, resource), total)
 
 
-def _cut(draft: Draft, part: Part, name: str, share: int, floor: Nanos, unit: int) -> int:
+def _cut(draft: Draft, part: Part, name: str, share: int, unit: int) -> int:
     """Apply the ceilings. What they cut goes to no one."""
     side, resource = part.key
     ceilings: list[tuple[Nanos, Reason, str]] = []
@@ -144,7 +139,7 @@ def _cut(draft: Draft, part: Part, name: str, share: int, floor: Nanos, unit: in
     if not ceilings or share <= min(ceilings)[0]:
         return share
     ceiling, reason, what = min(ceilings)
-    share = round_down(ceiling, unit)
+    share, floor = round_down(ceiling, unit), floor_of(draft, part, name, unit)
     if share < floor and resource not in part.scope.steps:  # no whole Mi between the floor and the ceiling
         share = round_down(ceiling, grain(resource))
     if share < floor:
