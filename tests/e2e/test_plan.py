@@ -191,7 +191,8 @@ def test_a_namespace_with_limit_ranges_and_policies_that_are_not_applied_yet(pla
 
 def test_fit_and_who_gives_way_are_what_the_scheduler_decides(plane, namespace, tmp_path):
     plane.apply(obj("PriorityClass", "high", api="scheduling.k8s.io/v1", value=500))
-    plane.create(pod("important", "small", {"cpu": "1"}, namespace=namespace, priorityClassName="high"))
+    important = pod("important", "small", {"cpu": "1"}, namespace=namespace, priorityClassName="high")
+    eventually(lambda: plane.create(important))  # once the API server has seen the class
     plane.create(pod("batch", "small", {"cpu": "900m"}, namespace=namespace))
     where = {"namespace": namespace, "nodeSelector": {"zone": "a"}}
 

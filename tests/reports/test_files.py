@@ -141,6 +141,8 @@ spec:
         (NODE.replace("text", "*missing"), r":6: the alias \*missing"),
         (NODE.replace("  name: a\n", ""), r":1: this Node has no metadata.name"),
         (NODE.replace("kind: Node\n", ""), r":1: this object has no kind"),
+        (NODE.replace("Node", "node"), r":2: this should be 'kind: Node'"),
+        (NODE.replace("v1", "apps/v1"), r":1: this should be .* 'apiVersion: v1'"),
         (NODE + NODE, r":12: a second 'apiVersion' in one document"),
         (NODE.replace("text", "\x1b"), r":6: control characters"),
         (NODE.replace("text", "é").encode("latin-1"), r":6: it is not UTF-8 or UTF-16"),

@@ -318,3 +318,13 @@ def test_a_policy_reaches_running_pods_in_place_and_a_template_change_does_not(p
     by_template = on("small", planned(cluster=live, targets=["ds/a"], settings=settings)).rollout
     assert (by_template.in_place, by_template.new_pods) == ((), both)
     assert "template" in by_template.why[0]
+
+
+@pytest.mark.parametrize(("labels", "size"), [({}, "200m"), ({"nodeshare.io/enabled": "false"}, "100m")])
+def test_a_namespace_among_the_manifests_keeps_a_label_that_it_does_not_mention(planned, labels, size):
+    live = obj("Namespace", "default", labels=ENABLED)
+    report = planned(
+        obj("Namespace", "default", labels=labels), workload("a", TENTH, labels={}), cluster=[live]
+    )
+
+    assert cpus(report)["small"] == size

@@ -51,8 +51,8 @@ def _rows(workload: WorkloadPlan) -> Iterator[Row]:
         if node.rollout and node.rollout.in_place:
             yield Styled(f"  in place: {', '.join(node.rollout.in_place)}", "green")
         if node.rollout and node.rollout.new_pods:
-            why = f" ({'; '.join(node.rollout.why)})" if node.rollout.why else ""
-            yield Styled(f"  waits for new pods: {', '.join(node.rollout.new_pods)}{why}", "yellow")
+            yield Styled(f"  waits for new pods: {', '.join(node.rollout.new_pods)}", "yellow")
+            yield from (Styled(f"    because {why}", "dim") for why in node.rollout.why)
 
 
 def _groups(nodes: Iterable[NodePlan]) -> list[list[NodePlan]]:
@@ -143,7 +143,7 @@ def _summary(workload: WorkloadPlan) -> Iterator[str]:
         for resource in _ordered(most, totals.before)
     ]
     if rows:
-        yield from table(["REQUESTS", ">SMALLEST", ">LARGEST", ">ALL PODS NOW", ">AFTER"], rows, "  ")
+        yield from table(["REQUESTS", ">SMALLEST", ">LARGEST", ">TOTAL NOW", ">TOTAL AFTER"], rows, "  ")
     spread = {resource: amount for resource, amount in workload.spread.items() if amount != "0"}
     if spread and workload.kind == "DaemonSet":
         yield from sentence(

@@ -1,5 +1,6 @@
 """Snapshots and manifests as a `Source`."""
 
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -25,7 +26,7 @@ class Files(Source):
 
     def __init__(self, paths: Sequence[Path], namespace: str = "default", recursive: bool = False) -> None:
         self.namespace = namespace
-        self._kinds: dict[tuple[str, str], dict[tuple[str, str], Document]] = {}
+        self._kinds: dict[tuple[str | None, str], dict[tuple[str, str], Document]] = {}
         for path in paths:
             found = False
             for file in _files(path, recursive):
@@ -56,11 +57,20 @@ class Files(Source):
         return _decoded(kind, document, namespace) if document else None
 
     def _documents(self, kind: Kind[T]) -> dict[tuple[str, str], Document]:
-        # Other groups reuse Kubernetes' names: Longhorn has a Node. An absent apiVersion is forgiven.
-        return self._kinds.get(("?", kind.name), {}) | self._kinds.get((kind.group, kind.name), {})
+        """A slip in `kind` or `apiVersion` must not make an object vanish from a report."""
+        found: dict[tuple[str, str], Document] = {}
+        for (group, name), documents in self._kinds.items():
+            ours = group in (kind.group, None)
+            # Groups with a domain may reuse Kubernetes' names: Longhorn has a Node.
+            if _letters(name) == kind.name.lower() and (ours or "." not in (group or "")):
+                if name != kind.name or not ours:
+                    problem = f"this should be 'kind: {kind.name}' with 'apiVersion: {kind.api_version}'"
+                    raise next(iter(documents.values())).error(problem, ("kind" if ours else "apiVersion",))
+                found |= documents
+        return found
 
     def _add(self, header: Header, document: Document) -> None:
-        group = header.api_version.rpartition("/")[0] if header.api_version else "?"
+        group = header.api_version.rpartition("/")[0] if header.api_version else None
         documents = self._kinds.setdefault((group, header.kind), {})
         meta = header.metadata
         namespace = "" if header.kind in _CLUSTER_SCOPED else (meta and meta.namespace) or self.namespace
@@ -70,6 +80,10 @@ class Files(Source):
 def load_state(paths: Sequence[Path]) -> ClusterState:
     """What sizing reads, from `kubectl get ... -o yaml|json` output."""
     return Files(paths).fill(ClusterState())
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalpha, unicodedata.normalize("NFKC", name).lower()))
 
 
 def _files(path: Path, recursive: bool) -> Iterator[Path]:

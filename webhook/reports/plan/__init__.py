@@ -3,10 +3,11 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 
-from webhook.cluster.kinds import POLICIES
+from webhook.cluster.kinds import NAMESPACES, POLICIES
 from webhook.cluster.source import Source
+from webhook.model.names import LABEL, opt_in
 from webhook.model.nodes import Amounts
-from webhook.model.objects import NodeObject, SizingPolicy
+from webhook.model.objects import Meta, NodeObject, Object, SizingPolicy
 from webhook.model.selectors import selects
 from webhook.model.state import ClusterState
 from webhook.reports.errors import ReportError
@@ -41,9 +42,9 @@ def plan(
     select are planned. `namespace` is that of the targets, and the empty string means all. `settings`
     opt every workload in.
     """
-    sources, state = [source, *filter(None, [manifests])], ClusterState()
-    for each in sources:
-        each.fill(state)
+    state = source.fill(ClusterState())
+    if manifests:
+        _apply(manifests, state)
     policies: list[SizingPolicy] = []
     candidates = list(
         named_workloads(source, state, targets, source.namespace if namespace is None else namespace)
@@ -65,7 +66,7 @@ def plan(
     occupancy = Occupancy(source, state, [each.identity for each in candidates])
     if allocatable and not occupancy.knows_pods:
         log.warning(NO_PODS)
-    classes = Classes(sources, occupancy.priorities)
+    classes = Classes([source, manifests] if manifests else [source], occupancy.priorities)
     planners = [Planner(each, classes.admit(each), state, occupancy, imagined) for each in candidates]
     workloads = _place(planners)
 
@@ -80,6 +81,19 @@ def plan(
     ]
     cluster = ClusterTotals(quantities(occupancy.requested), quantities(after), quantities(allocatable))
     return Plan(not bad and all(each.ok for each in workloads), workloads, cluster, bad)
+
+
+def _apply(manifests: Source, state: ClusterState) -> None:
+    """Like `kubectl apply`, a Namespace that does not mention our label leaves it as it is."""
+    labelled = dict(state.namespaces)
+
+    def keep_label(namespace: Object) -> None:
+        meta = namespace.metadata
+        if opt_in(meta.labels) is None and labelled.get(meta.name):
+            state.namespaces.put(Object(Meta(meta.name, labels={LABEL: "true"})))
+
+    manifests.fill(state)
+    manifests.read(NAMESPACES, keep_label)
 
 
 def _selected(source: Source, state: ClusterState, policies: Sequence[SizingPolicy]) -> list[Candidate]:
