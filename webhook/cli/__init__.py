@@ -11,6 +11,7 @@ from typing import Annotated
 
 import typer
 
+from webhook.cli.audit import audit
 from webhook.cli.demo import demo
 from webhook.cli.gpus import gpus
 from webhook.cli.nodes import nodes
@@ -21,7 +22,7 @@ from webhook.cli.serve import serve
 from webhook.cli.topology import topology
 from webhook.cluster.errors import ClusterError
 
-COMMANDS = (serve, demo, plan, nodes, gpus, topology, rank)
+COMMANDS = (serve, demo, plan, nodes, gpus, topology, rank, audit)
 
 
 def _print_version(wanted: bool) -> None:

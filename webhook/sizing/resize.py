@@ -27,6 +27,7 @@ from webhook.sizing.resize_pod import (
     INFEASIBLE,
     RESIZE_IN_PROGRESS,
     LivePod,
+    is_confirmed,
     is_resized_by_other,
     kubelet_answer,
 )
@@ -58,6 +59,8 @@ class Decision(msgspec.Struct, gc=False):
     """The digest for the record."""
     writable: bool = False
     """Whether the resizer may write to this pod at all."""
+    unconfirmed: bool = False
+    """We resized it while it ran, and its kubelet does not report that size yet."""
     could_grow: bool = False
     """With `fit`: more room on the node would raise a request."""
 
@@ -85,7 +88,9 @@ def decide(pod: LivePod, state: ClusterState, room: Amounts | None = None) -> De
     if node is None:
         return _held(subject.current, {}, {Hold.NO_NODE: name})
 
-    decision, sized = _aim(subject, node, state, room or {})
+    history = read_history(meta.annotations)
+    decision, sized = _aim(subject, node, state, room or {}, history)
+    decision.unconfirmed = bool(history.probation) and not is_confirmed(pod, subject.current)
     aim, barred = decision.target, _barred(pod, subject, node, state)
     in_place = InPlace(pod, subject, aim, sized)
     decision.writable = not barred
@@ -99,12 +104,14 @@ def decide(pod: LivePod, state: ClusterState, room: Amounts | None = None) -> De
     if decision.target != subject.current:
         decision.verdict = Verdict.RESIZE
         return decision
-    decision.holds |= _kubelet_holds(pod)
+    decision.holds |= _kubelet_holds(pod, decision)
     decision.verdict = Verdict.HELD if decision.holds else Verdict.CONVERGED
     return decision
 
 
-def _aim(subject: Subject, node: Node, state: ClusterState, room: Amounts) -> tuple[Decision, set[str]]:
+def _aim(
+    subject: Subject, node: Node, state: ClusterState, room: Amounts, history: History
+) -> tuple[Decision, set[str]]:
     """A decision whose target is still the whole aim, and the resources that settings size."""
     current, digest = subject.current, settings_digest(subject, node)
     result, sized = sized_on(subject, node, state, room)
@@ -115,9 +122,7 @@ def _aim(subject: Subject, node: Node, state: ClusterState, room: Amounts) -> tu
     if aim == current == unshrunk:
         return decision, sized
 
-    same_settings = read_history(subject.pod.metadata.annotations).settings == digest and not is_underway(
-        subject.record
-    )
+    same_settings = history.settings == digest and not is_underway(subject.record)
     for _, resource in differing(aim, current):
         if resource not in sized:
             take_resource(aim, resource, current)
@@ -150,10 +155,10 @@ def _barred(pod: LivePod, subject: Subject, node: Node, state: ClusterState) -> 
     return None if pod.spec.node_name else Hold.NOT_BOUND
 
 
-def _kubelet_holds(pod: LivePod) -> Holds:
+def _kubelet_holds(pod: LivePod, decision: Decision) -> Holds:
     if hold := {INFEASIBLE: Hold.INFEASIBLE, DEFERRED: Hold.DEFERRED}.get(kubelet_answer(pod)):
         return {hold: ""}
-    return {Hold.IN_PROGRESS: ""} if pod.status.condition(RESIZE_IN_PROGRESS) else {}
+    return {Hold.IN_PROGRESS: ""} if decision.unconfirmed or pod.status.condition(RESIZE_IN_PROGRESS) else {}
 
 
 def _without_settings(pod: LivePod) -> Decision:

@@ -63,6 +63,12 @@ class LivePod(Pod):
     status: LiveStatus = msgspec.field(default_factory=LiveStatus)
 
 
+def owner_of(pod: LivePod) -> str:
+    """Equal for the pods that take turns. A bare pod is its own owner."""
+    meta = pod.metadata
+    return f"{meta.namespace}/{meta.owner.uid if meta.owner else meta.name}"
+
+
 def statuses(pod: LivePod) -> dict[str, ContainerStatus]:
     """Of the containers and native sidecars that the kubelet has reported on."""
     names = {container.name for container in long_running(pod.spec)}
