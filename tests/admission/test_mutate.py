@@ -59,7 +59,7 @@ def test_missing_maps_are_created_and_unknown_fields_survive():
 def test_the_record_is_version_1():
     record = json.loads(admit(AGENT).pod["metadata"]["annotations"][DECLARED])
     entry = {"declared": resources("cpu=100m", "cpu=200m"), "written": resources("cpu=400m", "cpu=400m")}
-    assert record == {"version": 1, "containers": {"a": entry}}
+    assert record == {"version": 1, "containers": {"a": entry}, "settings": "c30de03d"}
 
 
 def test_a_sidecar_injected_between_passes_gets_its_share():

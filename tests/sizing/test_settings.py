@@ -77,7 +77,7 @@ def test_a_bad_setting_leaves_the_whole_pod_and_names_key_value_and_fix(key, val
         ({"request-cpu": "9" * 100_000}, "at most 1024 characters"),
         ({"x" * 100_000: "1"}, "at most 320 characters"),
         ({f"request-a.example_r{i}": "1" for i in range(17)}, "more than 16 resources"),
-        ({f"c{i}/request-cpu": "1" for i in range(2000)}, "more than 1024 settings"),
+        ({f"c{i}/request-cpu": "1" for i in range(2000)}, "more than 256 settings"),
         ({"resize": "false"}, "no setting sizes a resource"),
     ],
 )

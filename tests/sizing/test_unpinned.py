@@ -1,6 +1,8 @@
 import pytest
 
-from tests.builders import Webhook, admit, container, node, pod, policy
+from tests.builders import ENABLED, Webhook, admit, container, node, pod, policy
+from webhook.admission import templates
+from webhook.sizing import size_unpinned
 
 SHARE = {"request-cpu": "10%", "request-memory": "25%"}
 TAINT = {"key": "dedicated", "value": "tiny", "effect": "NoSchedule"}
@@ -83,6 +85,15 @@ def test_a_huge_affinity_is_not_tried_on_every_node():
         pod(SHARE, container("a"), node=None, **affinity(*(named(f"n{i}") for i in range(65)))), *NODES
     )
     assert "more than 64 requirements" in sized.status
+
+
+def test_pods_that_differ_only_in_their_labels_walk_the_nodes_once(monkeypatch):
+    webhook, walks = Webhook(*NODES), []
+    monkeypatch.setattr(templates, "size_unpinned", lambda *args: walks.append(1) or size_unpinned(*args))
+    for index in range(3):
+        indexed = pod(SHARE, container("a"), node=None, labels=ENABLED | {"index": str(index)})
+        assert webhook.once(indexed).requests("cpu") == ["400m"]
+    assert len(walks) == 1
 
 
 def test_a_new_smaller_node_changes_the_next_answer():

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import msgspec
 
 from webhook.model.names import DECLARED, STATUS
+from webhook.model.nodes import Node
 from webhook.model.objects import Meta
 from webhook.model.pods import holders
 from webhook.resources import REQUESTS, format_quantity, property_json_path, resources_json_path
@@ -49,7 +50,7 @@ class Answer(msgspec.Struct, gc=False):
         return None if status == old_status else _encode([_Add(_STATUS_PATH, status)])
 
 
-def answer_for(subject: Subject, result: Result) -> Answer:
+def answer_for(subject: Subject, node: Node | None, result: Result) -> Answer:
     meta = subject.pod.metadata
     operations = _resource_operations(subject, result)
     record = (
@@ -59,7 +60,7 @@ def answer_for(subject: Subject, result: Result) -> Answer:
     )
     text = meta.annotations.get(DECLARED)
     if record != subject.record:
-        text = None if record is None else write_record(record)
+        text = None if record is None else write_record(record, subject.settings_on(node).digest)
         operations.append(_Remove(_DECLARED_PATH) if text is None else _Add(_DECLARED_PATH, text))
     return _finish(meta, result, operations, text)
 

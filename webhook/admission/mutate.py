@@ -2,22 +2,20 @@
 
 import logging
 import time
-from collections.abc import Hashable
 from functools import cache
 
 from prometheus_client import Counter
 
 from webhook.admission.answer import Answer, answer_for, as_declared
 from webhook.admission.lookups import Lookups
-from webhook.admission.templates import Template, Templates
+from webhook.admission.templates import Templates
 from webhook.admission.wire import NotAReviewError, Reader, Request, allow, read_envelope
 from webhook.model.eligibility import pinned_node
 from webhook.model.names import STATUS, opt_in
-from webhook.model.nodes import Node
 from webhook.model.objects import Meta, Object, Pod
 from webhook.model.pods import room_for
 from webhook.model.state import ClusterState
-from webhook.sizing import Reason, Subject, size, size_unpinned
+from webhook.sizing import Reason, size
 from webhook.sizing.layers import annotation_layer
 from webhook.sizing.notes import one_line
 from webhook.sizing.result import ANY_NODE
@@ -86,8 +84,7 @@ class Mutator:
 
         name = pinned_node(pod.spec)
         template = self._templates.of(pod, namespace, pinned=bool(name))
-        subject = template.subject
-        if subject is None:
+        if template is None:
             return None, ""
         # The API server may have seen a namespace's new label before our watch has.
         if not (
@@ -95,25 +92,18 @@ class Mutator:
         ):
             return None, ""
         if not name:
-            answer = self._answer(template, subject, None, (state.nodes.version, state.topologies.version))
+            answer = self._templates.answer(template, None)
             return answer, ANY_NODE if answer.result.sized else ""
 
-        node = state.nodes.get(name) or await self._lookups.node(name[:_NAME_WIDTH], deadline)
+        subject, name = template.subject, name[:_NAME_WIDTH]
+        node = state.nodes.get(name) or await self._lookups.node(name, deadline)
         if node is None:
-            return answer_for(subject, size(subject, None, state)), name[:_NAME_WIDTH]
+            return answer_for(subject, node, size(subject, None, state)), name
         if subject.settings_on(node).fit:
             pods = await self._lookups.pods_on(name, deadline)
             room = None if pods is None else room_for(meta, node, pods)
-            return answer_for(subject, size(subject, node, state, room)), name
-        return self._answer(template, subject, node, subject.basis_key(node, state)), name
-
-    def _answer(self, template: Template, subject: Subject, node: Node | None, basis: Hashable) -> Answer:
-        answer = template.answers.get(basis)
-        if answer is None:
-            result = size(subject, node, self._state) if node else size_unpinned(subject, self._state)
-            answer = answer_for(subject, result)
-            self._templates.remember(template, basis, answer)
-        return answer
+            return answer_for(subject, node, size(subject, node, state, room)), name
+        return self._templates.answer(template, node), name
 
     def _unreadable(self, body: bytes, error: NotAReviewError) -> bytes:
         """Raises again unless the fault lies within the review's object."""

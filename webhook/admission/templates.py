@@ -1,20 +1,22 @@
-"""Remembers answers, since a rollout repeats one template over few node shapes."""
+"""Remembers sizing's work, since a rollout repeats one template over few node shapes."""
 
 from collections import OrderedDict
 from collections.abc import Hashable
+from typing import Any
 
 import msgspec
 
-from webhook.admission.answer import Answer
+from webhook.admission.answer import Answer, answer_for
+from webhook.model.names import DECLARED
+from webhook.model.nodes import Node
 from webhook.model.objects import Meta, Pod, PodSpec
 from webhook.model.state import ClusterState
-from webhook.sizing import Subject, prepare
+from webhook.sizing import Result, Subject, prepare, size, size_unpinned
 
 MAX_BYTES = 8 * 2**20
 MAX_KEY_BYTES = 64 * 2**10  # or one odd pod would push all others out
-# Measured with tracemalloc: a subject takes about this much, and this many bytes per byte of its key.
-_SUBJECT_BYTES, _BYTES_PER_KEY_BYTE = 4096, 12
-_ANSWER_BYTES = 512
+# Measured with tracemalloc: what a decoded pod takes, and what an answer takes beside its text.
+_POD_BYTES, _BYTES_PER_KEY_BYTE, _ANSWER_BYTES = 4096, 12, 512
 _MAX_SEEN = 1024  # about as many templates as `MAX_BYTES` holds
 
 _pack = msgspec.msgpack.Encoder().encode
@@ -24,9 +26,9 @@ class Template(msgspec.Struct, gc=False):
     """Stands for all pods that differ only in their name and their node."""
 
     key: bytes
-    subject: Subject | None
-    weight: int
-    answers: dict[Hashable, Answer] = {}
+    namespace: str
+    subject: Subject
+    remembered: bool
 
 
 class Templates:
@@ -34,39 +36,54 @@ class Templates:
 
     def __init__(self, state: ClusterState) -> None:
         self._state = state
-        self._templates: OrderedDict[bytes, Template] = OrderedDict()
+        self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._weight = 0
         self._seen: set[int] = set()
 
-    def of(self, pod: Pod, namespace: str, *, pinned: bool) -> Template:
-        meta, spec, state = pod.metadata, pod.spec, self._state
-        key = _pack(
-            (
-                (
-                    namespace,
-                    state.limit_ranges.version,
-                    state.policies.version,
-                    meta.labels,
-                    meta.annotations,
-                ),
-                (spec.containers, spec.init_containers, spec.resources, spec.overhead),
-                None if pinned else (spec.node_selector, spec.affinity, spec.tolerations),
-            )
-        )
-        template = self._templates.get(key)
-        if template is None:
-            template = Template(key, prepare(_essence(pod, pinned), namespace, state), 0)
-            if len(key) <= MAX_KEY_BYTES and self._seen_before(key):
-                self._templates[key] = template
-                self._weigh(template, _SUBJECT_BYTES + _BYTES_PER_KEY_BYTE * len(key))
+    def of(self, pod: Pod, namespace: str, *, pinned: bool) -> Template | None:
+        """None for a pod with no settings."""
+        state, essence = self._state, _essence(pod, pinned)
+        key = _pack((namespace, state.limit_ranges.version, state.policies.version, essence))
+        if entry := self._entries.get(key):
+            template: Template = entry[0]
+            return template
+        subject = prepare(essence, namespace, state)
+        if subject is None:
+            return None
+        template = Template(key, namespace, subject, len(key) <= MAX_KEY_BYTES and self._seen_before(key))
+        if template.remembered:
+            self._put(key, template, _POD_BYTES + _BYTES_PER_KEY_BYTE * len(key))
         return template
 
-    def remember(self, template: Template, basis: Hashable, answer: Answer) -> None:
-        if self._templates.get(template.key) is template:
-            template.answers[basis] = answer
-            self._weigh(
-                template, _ANSWER_BYTES + len(answer.operations or b"") + 3 * sum(map(len, answer.warnings))
-            )
+    def answer(self, template: Template, node: Node | None) -> Answer:
+        """Without a node, for an unpinned pod."""
+        subject, state = template.subject, self._state
+        basis = subject.basis_key(node, state) if node else (state.nodes.version, state.topologies.version)
+        key = (template.key, basis)
+        if entry := self._entries.get(key):
+            answer: Answer = entry[0]
+            return answer
+        result = size(subject, node, state) if node else self._unpinned(template, basis)
+        answer = answer_for(subject, node, result)
+        if template.remembered:
+            text = len(answer.operations or b"") + 3 * sum(map(len, answer.warnings))
+            self._put(key, answer, _ANSWER_BYTES + len(template.key) + text)
+        return answer
+
+    def _unpinned(self, template: Template, nodes: Hashable) -> Result:
+        """The pods of a Job or a StatefulSet differ in their labels. They must not each walk all nodes."""
+        subject, state = template.subject, self._state
+        layer, record = subject.annotations, subject.pod.metadata.annotations.get(DECLARED)
+        own = (subject.pod.spec, [*layer.entries.values()], layer.problems, record, subject.obstacle)
+        packed = _pack((template.namespace, state.limit_ranges.version, own))
+        key = (packed, subject.policy and (subject.policy.name, state.policies.version), nodes)
+        if entry := self._entries.get(key):
+            result: Result = entry[0]
+            return result
+        result = size_unpinned(subject, state)
+        if len(packed) <= MAX_KEY_BYTES:
+            self._put(key, result, _POD_BYTES + _BYTES_PER_KEY_BYTE * len(packed))
+        return result
 
     def _seen_before(self, key: bytes) -> bool:
         """A pod that is one of a kind would only push the others out, and keep the collector busy."""
@@ -77,15 +94,15 @@ class Templates:
         self._seen.add(hash(key))
         return False
 
-    def _weigh(self, template: Template, weight: int) -> None:
-        template.weight += weight
+    def _put(self, key: Hashable, value: object, weight: int) -> None:
+        self._entries[key] = (value, weight)
         self._weight += weight
         while self._weight > MAX_BYTES:
-            self._weight -= self._templates.popitem(last=False)[1].weight
+            self._weight -= self._entries.popitem(last=False)[1][1]
 
 
 def _essence(pod: Pod, pinned: bool) -> Pod:
-    """Only what the key holds, so that sizing can neither read nor keep alive anything else."""
+    """All of a pod that sizing may read."""
     meta, spec = pod.metadata, pod.spec
     essence = PodSpec(spec.containers, spec.init_containers, spec.resources, spec.overhead)
     if not pinned:

@@ -6,10 +6,9 @@ from typing import TypeVar
 import msgspec
 
 from webhook.model.eligibility import pinned_node
-from webhook.model.names import ORIGINAL_PREFIX, PREFIX
+from webhook.model.names import MIRROR, ORIGINAL_PREFIX, PREFIX, VPA_UPDATES
 from webhook.model.objects import Container, OwnerReference, PodSpec
 from webhook.sizing.resize_pod import READY, RESIZE_IN_PROGRESS, RESIZE_PENDING, LiveMeta, LivePod, LiveStatus
-from webhook.sizing.subject import _MIRROR, _VPA
 
 T = TypeVar("T")
 
@@ -22,7 +21,7 @@ def slim(pod: LivePod) -> LivePod:
     annotations = {
         _shared(key, str): _shared(value, str)
         for key, value in meta.annotations.items()
-        if PREFIX in key or ORIGINAL_PREFIX in key or key in (_MIRROR, _VPA)
+        if PREFIX in key or ORIGINAL_PREFIX in key or key in (MIRROR, VPA_UPDATES)
     }
     conditions = tuple(each for each in status.conditions if each.type in _CONDITIONS)
     return LivePod(

@@ -8,6 +8,8 @@ LABEL = PREFIX + "enabled"
 ORIGINAL_LABEL = ORIGINAL_PREFIX + "enabled"
 STATUS = PREFIX + "status"
 DECLARED = PREFIX + "declared"
+MIRROR = "kubernetes.io/config.mirror"
+VPA_UPDATES = "vpaUpdates"
 
 CPU = "cpu"
 MEMORY = "memory"

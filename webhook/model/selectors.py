@@ -19,11 +19,15 @@ def satisfies(labels: Mapping[str, str], requirement: Requirement) -> bool:
             return value is not None
         case "DoesNotExist":
             return value is None
-        case "Gt" | "Lt" if value and len(values) == 1 and all(map(_INTEGER.fullmatch, (value, *values))):
-            return (
-                int(value) > int(values[0]) if requirement.operator == "Gt" else int(value) < int(values[0])
-            )
+        case "Gt" | "Lt" if value and len(values) == 1:
+            ours, theirs = _integer(value), _integer(values[0])
+            if ours is not None and theirs is not None:
+                return ours > theirs if requirement.operator == "Gt" else ours < theirs
     return False
+
+
+def _integer(text: str) -> int | None:
+    return int(text) if _INTEGER.fullmatch(text) else None
 
 
 def selects(selector: LabelSelector, labels: Mapping[str, str]) -> bool:

@@ -1,5 +1,6 @@
 """Where settings come from: a pod's annotations under each prefix, a policy, an override."""
 
+import zlib
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,7 +15,7 @@ from webhook.sizing.keys import Key, SettingError, Slot, parse_key
 if TYPE_CHECKING:
     from webhook.sizing.settings import Settings
 
-MAX_KEYS = 1024
+MAX_KEYS = 256
 MAX_PROBLEMS = 5
 _OUTPUTS = {prefix + name for prefix in (PREFIX, ORIGINAL_PREFIX) for name in ("status", "declared")}
 _MAX_REMEMBERED = 2048  # characters of settings; longer ones would make the cache large
@@ -40,6 +41,9 @@ class Layer(msgspec.Struct, gc=False):
         return bool(self.entries or self.problems)
 
     def add(self, container: str, name: str, spelling: str, value: str) -> None:
+        if len(self.entries) >= MAX_KEYS:
+            self.problems[:] = [f"more than {MAX_KEYS} settings"]
+            return
         if len(self.problems) >= MAX_PROBLEMS:  # a suggestion is slow to find
             return
         try:
@@ -47,10 +51,13 @@ class Layer(msgspec.Struct, gc=False):
         except SettingError as error:
             self.problems.append(f"{_setting(spelling, value)}: {error}")
             return
-        if len(self.entries) >= MAX_KEYS:
-            self.problems[:] = [f"more than {MAX_KEYS} settings"]
-        elif (other := self.entries.setdefault(entry.key.slot, entry)) is not entry:
+        if (other := self.entries.setdefault(entry.key.slot, entry)) is not entry:
             self.problems.append(f"{other} and {entry} set the same thing; keep one")
+
+    def digest(self) -> str:
+        """Stored in the record. Changing how it is made costs each pod its tolerance of wobble once."""
+        settings = sorted([msgspec.json.encode((entry.key, entry.value)) for entry in self.entries.values()])
+        return f"{zlib.crc32(b''.join(settings)):08x}"
 
     def over(self, lower: "Layer") -> "Layer":
         return Layer(lower.entries | self.entries, lower.problems + self.problems) if self else lower

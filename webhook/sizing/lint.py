@@ -42,13 +42,15 @@ def workload_notes(workload: Workload, namespace: str, state: ClusterState) -> l
     if subject.obstacle:
         notes.append(subject.obstacle)
     names = {container.name for container in long_running(template.spec)}
-    for settings in map(subject.settings_of, subject.variants()):
-        notes += [*settings.problems, *settings.notes, *_unknown_per(settings, state)]
+    variants = [subject.settings_of(variant) for variant in subject.variants()]
+    for settings in variants:
+        notes += [*settings.problems, *settings.notes]
         for scope in settings.scopes:
             if scope.container and scope.container not in names:
                 notes.append(absent_container_note(template.spec, scope.container))
-        if workload.kind == "DaemonSet":
-            notes += _unbounded_under_karpenter(settings, state)
+    notes += _unknown_per(variants, state)
+    if workload.kind == "DaemonSet":
+        notes += _unbounded_under_karpenter(variants, state)
     return list(dict.fromkeys(notes))
 
 
@@ -66,15 +68,18 @@ def _misplaced(workload: Workload, template: Pod) -> Iterator[Note]:
         )
 
 
-def _unknown_per(settings: Settings, state: ClusterState) -> Iterator[Note]:
-    for per in settings.per_resources if state.nodes else ():
-        if not any(node.shape.allocatable.get(per) for node in state.nodes.values()):
-            yield Note(Reason.UNKNOWN_PER, f"no node has {per}, so 'per {per}' counts 0")
+def _unknown_per(variants: list[Settings], state: ClusterState) -> Iterator[Note]:
+    unknown = {per for settings in variants for per in settings.per_resources}
+    for shape in {node.shape for node in state.nodes.values()} if unknown else ():
+        unknown -= {resource for resource, nanos in shape.allocatable.items() if nanos}
+    for per in sorted(unknown) if state.nodes else ():
+        yield Note(Reason.UNKNOWN_PER, f"no node has {per}, so 'per {per}' counts 0")
 
 
-def _unbounded_under_karpenter(settings: Settings, state: ClusterState) -> Iterator[Note]:
+def _unbounded_under_karpenter(variants: list[Settings], state: ClusterState) -> Iterator[Note]:
     unbounded = {
         resource: None
+        for settings in variants
         for _, side, rules in settings.rules()
         for resource, method in rules.methods.items()
         if side is REQUESTS

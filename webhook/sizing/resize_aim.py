@@ -1,6 +1,5 @@
 """The size that a bound pod is steered to: the wanted one, less the changes that are only noise."""
 
-import zlib
 from fractions import Fraction
 
 from msgspec.structs import replace
@@ -21,12 +20,7 @@ TOLERANCE = Fraction(2, 100)
 
 
 def settings_digest(subject: Subject, node: Node | None) -> str:
-    """Stored in the record. Changing how it is made costs each pod its tolerance once, and no more."""
-    layer = subject.annotations
-    if subject.policy:
-        layer = layer.over(subject.policy.layers[subject.variant_on(node)])
-    settings = sorted("/".join([*map(str, slot), entry.value]) for slot, entry in layer.entries.items())
-    return f"{zlib.crc32(ascii(settings).encode()):08x}"
+    return subject.settings_on(node).digest
 
 
 def sized_on(

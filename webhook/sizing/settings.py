@@ -50,6 +50,8 @@ class Settings(msgspec.Struct, gc=False):
     problems: tuple[Note, ...] = ()
     """With any of these there are no scopes: the whole pod stays as declared."""
     notes: list[Note] = []
+    digest: str = ""
+    """Lets the resizer tell edited settings from a node that wobbles."""
 
     def rules(self) -> Iterator[tuple[Scope, Property, SideRules]]:
         return ((scope, side, rules) for scope in self.scopes for side, rules in scope.sides.items())
@@ -70,7 +72,7 @@ def parse_settings(layer: Layer) -> Settings:
 
 
 def _parse(layer: Layer) -> Settings:
-    settings = Settings()
+    settings = Settings(digest=layer.digest())
     problems = list(layer.problems)
     given: dict[str, dict[str, _Given]] = {}
     for (container, verb, side, resource), entry in layer.entries.items():
@@ -99,7 +101,7 @@ def _parse(layer: Layer) -> Settings:
                     layer.entries[Slot(container, verb, side, resource)] for verb, side in error.args
                 )
                 problems.append(f"{low} is above {high}; lower the minimum or raise the maximum")
-    if len(layer.entries) > MAX_RESOURCES and len(settings.resources) > MAX_RESOURCES:
+    if len({*settings.resources, *settings.per_resources}) > MAX_RESOURCES:
         problems.append(f"settings name more than {MAX_RESOURCES} resources")
     return bad_settings(problems) if problems else settings
 

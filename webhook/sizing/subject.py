@@ -1,14 +1,14 @@
 """A pod with everything about it that does not depend on its node."""
 
-from collections.abc import Hashable
-
 import msgspec
 
 from webhook.model.limit_ranges import Limits
-from webhook.model.nodes import Node
+from webhook.model.names import MIRROR, VPA_UPDATES
+from webhook.model.nodes import Node, Shape
 from webhook.model.objects import Pod
 from webhook.model.pods import Sizes, holders, sizes_of
 from webhook.model.state import ClusterState
+from webhook.model.topology import Numa
 from webhook.resources import QuantityError
 from webhook.sizing.layers import Layer, annotation_layer
 from webhook.sizing.notes import Note, Reason
@@ -18,8 +18,6 @@ from webhook.sizing.settings import Settings, bad_settings, parse_settings
 
 MAX_CONTAINERS = 512
 MAX_VALUES = 4096
-_MIRROR = "kubernetes.io/config.mirror"
-_VPA = "vpaUpdates"
 
 
 class Subject(msgspec.Struct, gc=False):
@@ -58,7 +56,7 @@ class Subject(msgspec.Struct, gc=False):
             self._settings[variant] = settings
         return self._settings[variant]
 
-    def basis_key(self, node: Node, state: ClusterState) -> Hashable:
+    def basis_key(self, node: Node, state: ClusterState) -> tuple[Shape, Numa | None, int]:
         """Equal for nodes on which this pod gets an equal result, `fit` aside."""
         return node.shape, state.topologies.get(node.name), self.variant_on(node)
 
@@ -68,11 +66,11 @@ def prepare(pod: Pod, namespace: str, state: ClusterState) -> Subject | None:
     annotations = pod.metadata.annotations
     layer = annotation_layer(annotations)
     policies = matching_policies(state, namespace, pod.metadata.labels)
-    if not (layer or policies) or _MIRROR in annotations:
+    if not (layer or policies) or MIRROR in annotations:
         return None
     subject = Subject(pod, state.limits(namespace), layer, policies[0] if policies else None)
     subject.obstacle = _read_sizes(subject)
-    if _VPA in annotations:
+    if VPA_UPDATES in annotations:
         subject.obstacle = Note(Reason.VPA, "the Vertical Pod Autoscaler manages this pod")
     return subject
 

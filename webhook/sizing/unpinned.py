@@ -18,7 +18,7 @@ from webhook.sizing.subject import Subject
 from webhook.sizing.validity import give_up_invalid
 from webhook.sizing.values import Basis, ShareOf
 
-MAX_AFFINITY_STEPS = 64  # each is tried on every node
+MAX_REQUIREMENTS = 64  # each is tried on every node
 MAX_TRIAL_VALUES = 4096  # containers x resources x trials: about 20 ms
 
 
@@ -26,8 +26,8 @@ def size_unpinned(subject: Subject, state: ClusterState) -> Result:
     spec = subject.pod.spec
     if subject.obstacle:
         return skipped(subject, [subject.obstacle])
-    if _affinity_steps(spec) > MAX_AFFINITY_STEPS:
-        message = f"its node affinity has more than {MAX_AFFINITY_STEPS} requirements"
+    if _node_requirements(subject) > MAX_REQUIREMENTS:
+        message = f"its affinity and its policy have more than {MAX_REQUIREMENTS} requirements on nodes"
         return skipped(subject, [Note(Reason.TOO_LARGE, message)])
     outcomes = list(_trials(subject, eligible_nodes(spec, state.nodes.values()), state))
     drafts = [outcome for outcome in outcomes if isinstance(outcome, Draft)]
@@ -84,8 +84,7 @@ def _ascending(
         settings = subject.settings_of(variant)
         read[variant] = (settings.resources + settings.per_resources, settings.basis)
     ranked = []
-    for node in {subject.basis_key(node, state): node for node in nodes}.values():
-        variant, numa = subject.variant_on(node), state.topologies.get(node.name)
+    for (_, numa, variant), node in {subject.basis_key(node, state): node for node in nodes}.items():
         resources, basis = read[variant]
         allocatable = node.shape.allocatable
         sources = [allocatable, node.shape.capacity] if basis == Basis.CAPACITY else [allocatable]
@@ -108,9 +107,11 @@ def _is_below(spec: PodSpec, ours: Sizes, theirs: Sizes, resource: str) -> bool:
     return _magnitude(spec, ours, resource) < _magnitude(spec, theirs, resource)
 
 
-def _affinity_steps(spec: PodSpec) -> int:
-    """A list of values counts a step for every hundred."""
-    return sum(
-        sum(1 + len(each.values) // 100 for each in (*term.match_expressions, *term.match_fields)) or 1
-        for term in required_terms(spec) or ()
-    )
+def _node_requirements(subject: Subject) -> int:
+    """A list of values counts one more for every hundred."""
+    groups = [
+        (*term.match_expressions, *term.match_fields) for term in required_terms(subject.pod.spec) or ()
+    ]
+    if subject.policy:
+        groups += [each.node_selector.match_expressions for each in subject.policy.spec.overrides]
+    return sum(sum(1 + len(each.values) // 100 for each in group) or 1 for group in groups)
