@@ -30,16 +30,13 @@ rules:
   - apiGroups: [nodeshare.io]
     resources: [sizingpolicies/status]
     verbs: [patch]
-  # For `fit`, and for the status of policies.
+  # For `fit`, the status of policies and the resizer.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list]
-  # The resizer.
+    verbs: [list, watch]
+  # The resizer, which records its target in an annotation before it resizes.
   - apiGroups: [""]
-    resources: [pods]
-    verbs: [get, watch, patch]
-  - apiGroups: [""]
-    resources: [pods/resize]
+    resources: [pods, pods/resize]
     verbs: [patch]
   - apiGroups: [""]
     resources: [events]

@@ -22,17 +22,14 @@ rules:
   - apiGroups: [nodeshare.io]
     resources: [sizingpolicies/status]
     verbs: [patch]
-  # For `fit`, and for the status of policies.
+  # For `fit`, the status of policies and the resizer.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list]
+    verbs: [list, watch]
   {{- if .Values.resizer.enabled }}
-  # The resizer.
+  # The resizer, which records its target in an annotation before it resizes.
   - apiGroups: [""]
-    resources: [pods]
-    verbs: [get, watch, patch]
-  - apiGroups: [""]
-    resources: [pods/resize]
+    resources: [pods, pods/resize]
     verbs: [patch]
   - apiGroups: [""]
     resources: [events]
