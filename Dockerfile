@@ -1,0 +1,23 @@
+# Any image with Python 3.11 to 3.13 and its venv module will do.
+ARG BASE=python:3.13-slim
+
+FROM ${BASE} AS build
+RUN python3 -m venv /opt/nodeshare
+ENV PATH=/opt/nodeshare/bin:$PATH PIP_NO_CACHE_DIR=1
+WORKDIR /source
+# Dependencies first, so that a change of code rebuilds only the steps below.
+COPY requirements.lock ./
+RUN pip install --no-deps --requirement requirements.lock
+COPY pyproject.toml README.md LICENSE ./
+COPY webhook webhook
+RUN pip install --no-deps . && pip check && pip uninstall --yes pip setuptools
+
+FROM ${BASE}
+LABEL org.opencontainers.image.title=nodeshare org.opencontainers.image.licenses=Apache-2.0
+COPY --from=build /opt/nodeshare /opt/nodeshare
+# /dev/shm is writable under a read-only root, and keeps the private key off the disk while it is loaded.
+ENV PATH=/opt/nodeshare/bin:$PATH TMPDIR=/dev/shm
+# A number, so that the kubelet can verify runAsNonRoot.
+USER 65532:65532
+ENTRYPOINT ["nodeshare"]
+CMD ["--help"]
