@@ -1,0 +1,195 @@
+"""How fast `serve` answers, beside the floor and OPA; its latency, memory and time to ready."""
+
+import time
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from statistics import median
+
+from benchmarks import machine, peers
+from benchmarks.cluster import Cluster, Heartbeats, in_parallel
+from benchmarks.load import Connection, paced, percentile
+from benchmarks.reviews import Series
+from benchmarks.rounds import Contender, Floor, Opa, ratio, take_turns
+from benchmarks.table import progress, require
+from benchmarks.workloads import NAMESPACE, Agent
+from tests import builders
+from tests.e2e.processes import eventually
+from tests.e2e.proxy import Proxy
+
+PARTS = ("throughput", "policies", "churn", "latency")
+POLICIES = 1000
+HEARTBEATS, PACE = 100, 1000  # a second
+SHARE, MS = "{:.2f}", "{:.1f} ms"
+
+
+def run(bench):
+    cluster, small, recorded = bench.cluster, bench.small_cluster, bench.recorded
+    rollout = Series(recorded["DaemonSet"], cluster.nodes)
+    with ExitStack() as stack:
+        for each in (small, cluster):
+            stack.enter_context(each.off_the_server_core())
+        ready_seconds = [_seconds_to_ready(cluster) for _ in range(min(bench.options.rounds, 3))]
+        # The proxy is there to cut the watches.
+        proxy = stack.enter_context(Proxy(cluster.port))
+        replica = stack.enter_context(cluster.replica(api_port=proxy.port)).wait_ready()
+        idle_mib = machine.resident_mib(replica.pid)
+        with Connection(replica.port) as connection:
+            floor = stack.enter_context(peers.floor(cluster, connection.ask(rollout.body(0))))
+        few = stack.enter_context(small.replica()).wait_ready()
+
+        bench.table.heading(f"admission: {cluster.nodes:,} nodes, a review of {len(rollout.body(0)):,} bytes")
+        parts = bench.options.part or PARTS
+        if "throughput" in parts:
+            _throughput(bench, rollout, replica, few, floor)
+        if "policies" in parts:
+            _policies(bench, replace(rollout, nodes=small.nodes), few)
+        if "churn" in parts:
+            _churn(bench, rollout, replica, floor)
+        if "latency" in parts:
+            _latency(bench, rollout, replica, floor)
+            _relist(bench, rollout, replica, proxy)
+        note = f"{idle_mib:.0f} MiB when ready"
+        bench.table.row("peak memory", machine.peak_mib(replica.pid), "{:.0f} MiB", most=90, note=note)
+        note = ", ".join(f"{each:.2f}" for each in ready_seconds)
+        bench.table.row("time to ready", median(ready_seconds), "{:.2f} s", most=3, note=note)
+
+
+def _seconds_to_ready(cluster):
+    with cluster.replica() as replica:
+        started = time.monotonic()
+        replica.wait_ready()
+        seconds = time.monotonic() - started
+        cached = replica.metric("nodeshare_cache_objects", resource="nodes")
+        require(cached == cluster.nodes, f"ready with {cached} nodes")
+        return seconds
+
+
+def _throughput(bench, series, replica, few, floor_server):
+    varied = replace(series, declared_differ=True)
+    unpinned = replace(series, recorded=bench.recorded["Deployment"])
+    with peers.opa(bench.cluster) as opa_server:
+        contenders = [
+            opa := Opa(opa_server, series),
+            rollout_few := Contender(few, replace(series, nodes=3)),
+            rollout := Contender(replica, series),
+            floor := Floor(floor_server, series),
+            different := Contender(replica, varied),
+            different_few := Contender(few, replace(varied, nodes=3)),
+            harsher := Contender(replica, replace(varied, settings_differ=True)),
+            first := Contender(replica, replace(series, new_revisions=True)),
+            deployment := Contender(replica, unpinned),
+            jobs := Contender(replica, replace(unpinned, declared_differ=True)),
+        ]
+        take_turns(contenders, bench.options)
+        opa_mib = machine.peak_mib(opa_server.pid)
+    row = bench.table.row
+    row("floor", floor.rate, "{:,.0f}/s", note=floor)
+    row("OPA ÷ floor", ratio(opa, floor), SHARE, note=f"{opa}, {opa_mib:.0f} MiB")
+    row("rollout ÷ floor", ratio(rollout, floor), SHARE, least=0.6, note=rollout)
+    row("rollout ÷ OPA", ratio(rollout, opa), "{:.1f}", least=10)
+    row("rollout, each pass a new revision ÷ floor", ratio(first, floor), SHARE, note=first)
+    row("every review different ÷ floor", ratio(different, floor), SHARE, least=0.3, note=different)
+    row("settings different too ÷ floor", ratio(harsher, floor), SHARE, note=harsher)
+    row("rollout ÷ the same at 3 nodes", ratio(rollout, rollout_few), SHARE, least=0.9, note=rollout_few)
+    row(
+        "different ÷ the same at 3 nodes",
+        ratio(different, different_few),
+        SHARE,
+        least=0.9,
+        note=different_few,
+    )
+    row("Deployment ÷ DaemonSet", ratio(deployment, rollout), SHARE, least=0.5, note=deployment)
+    row("Deployment ÷ DaemonSet, every review different", ratio(jobs, different), "{:.3f}", note=jobs)
+
+
+def _policies(bench, series, without):
+    """Against a second cluster of three nodes, so that the two can take turns."""
+    with Cluster(series.nodes) as cluster:
+        in_parallel(lambda number: cluster.create(_policy(number)), range(POLICIES))
+        with cluster.off_the_server_core(), cluster.replica() as replica:
+            replica.wait_ready()
+            progress("waiting for the policies' status")
+            eventually(lambda: all("status" in each for each in cluster.list("sizingpolicies")), 120, 2)
+            groups = {
+                name: [
+                    Contender(without, each),
+                    Contender(replica, each),
+                    Contender(replica, replace(each, by_policy=True)),
+                ]
+                for name, each in (("rollout", series), ("different", replace(series, declared_differ=True)))
+            }
+            take_turns([each for group in groups.values() for each in group], bench.options)
+    for name, (none, annotated, by_policy) in groups.items():
+        for label, ours in ((f"{POLICIES:,} policies", annotated), ("sized by one of them", by_policy)):
+            bench.table.row(f"{name}, {label} ÷ none", ratio(ours, none), SHARE, least=0.9, note=ours)
+
+
+def _policy(number):
+    """All are in the pods' namespace and share a label. The last one selects the agent."""
+    labels = builders.ENABLED | {"app": "log-agent" if number == POLICIES - 1 else f"other-{number}"}
+    override = {"nodeSelector": {"matchLabels": {"pool": "gpu"}}, "settings": {"request-memory": "512Mi"}}
+    selector = {"matchLabels": labels}
+    return builders.policy(
+        Agent().settings(), f"sizes-{number:04}", NAMESPACE, selector, overrides=[override]
+    )
+
+
+def _churn(bench, series, replica, floor_server):
+    reached = []
+
+    @contextmanager
+    def heartbeats():
+        with Heartbeats(bench.cluster, HEARTBEATS, bench.options.seconds + 5) as beats:
+            yield
+        reached.append(beats.reached)
+
+    def both(kind, server, series):
+        return kind(server, series), kind(server, series, heartbeats)
+
+    pairs = {
+        "floor": both(Floor, floor_server, series),
+        "rollout": both(Contender, replica, series),
+        "different": both(Contender, replica, replace(series, declared_differ=True)),
+        "Deployment": both(Contender, replica, replace(series, recorded=bench.recorded["Deployment"])),
+    }
+    take_turns([each for pair in pairs.values() for each in pair], bench.options)
+    row, (quiet_floor, floor) = bench.table.row, pairs.pop("floor")
+    row("churn: status reports", median(reached), "{:.0f}/s", least=0.95 * HEARTBEATS)
+    row("churn: floor ÷ floor without", ratio(floor, quiet_floor), SHARE, note=floor)
+    for name, (quiet, ours) in pairs.items():
+        kept = ratio(ours, floor) / ratio(quiet, quiet_floor)
+        note = f"{ratio(ours, floor):.2f} of the floor; {ours}"
+        row(f"churn: {name}, share of floor ÷ without", kept, SHARE, least=0.9, note=note)
+        row(f"churn: {name}, per CPU second ÷ without", ours.cpu_rate / quiet.cpu_rate, SHARE, least=0.9)
+
+
+def _latency(bench, series, replica, floor):
+    seconds = bench.options.seconds * bench.options.rounds
+    for name, server, each, most in (
+        ("floor", floor, series, None),
+        ("rollout", replica, series, 2),
+        ("different", replica, replace(series, declared_differ=True), 2),
+    ):
+        with paced(server.port, each, PACE, seconds, checked=server is replica) as latencies:
+            time.sleep(seconds)
+        note = f"median {percentile(latencies, 0.5):.2f}, longest {latencies[-1]:.1f}, of {len(latencies):,}"
+        bench.table.row(f"p99 at {PACE:,}/s: {name}", percentile(latencies, 0.99), MS, most=most, note=note)
+
+
+def _relist(bench, series, replica, proxy):
+    """The watches are cut, and a node that was added meanwhile shows when the replica has caught up."""
+    cluster = bench.cluster
+    pages = cluster.requests(verb="LIST", resource="nodes")
+    with paced(replica.port, series, PACE, 90) as latencies:
+        proxy.sending.clear()
+        proxy.cut()
+        cluster.add_node("the-last-by-name", {"cpu": "64", "memory": "256Gi"})
+        proxy.sending.set()
+        eventually(
+            lambda: replica.metric("nodeshare_cache_objects", resource="nodes") > cluster.nodes, 80, 0.5
+        )
+    cluster.delete("nodes", "the-last-by-name")
+    pages = cluster.requests(verb="LIST", resource="nodes") - pages
+    require(pages, "the cut caused no relist")
+    note = f"p99 {percentile(latencies, 0.99):.1f}, {pages:.0f} pages, {len(latencies):,} reviews"
+    bench.table.row("longest request during a relist", latencies[-1], MS, most=50, note=note)
