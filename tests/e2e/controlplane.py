@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.e2e import tools
 from tests.e2e.api import Api
-from tests.e2e.processes import Process, free_port
+from tests.e2e.processes import Process, free_port, total
 
 CONTROLLERS = [
     "daemonset",
@@ -74,6 +74,10 @@ class ControlPlane(Api):
         """`kubectl apply` of objects. Warnings are in the result's `stderr`."""
         text = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
         return self.kubectl("apply", "-f", "-", input=text, check=check)
+
+    def metric(self, name, **labels):
+        """One of the API server's own."""
+        return total(self.request("GET", "/metrics").expect(), name, **labels)
 
     def add_node(self, name, allocatable, capacity=None, labels=None, taints=()):
         """A Ready node with only the given taints, and by default 110 pod slots."""

@@ -6,6 +6,8 @@ import time
 from pathlib import Path
 from random import SystemRandom
 
+from prometheus_client.parser import text_string_to_metric_families
+
 from tests.e2e.tools import ROOT
 
 # Below the range of outgoing connections, so that none takes a port before its server starts.
@@ -45,6 +47,13 @@ def eventually(check, timeout=30, interval=0.05, what=None):
                 f"not within {timeout} s: {what or place}: {failure or result!r}"
             ) from failure
         time.sleep(interval)
+
+
+def total(metrics, name, **labels):
+    """In the text of `/metrics`, the sum of the samples of that name that have these labels."""
+    lines = [line for line in metrics.splitlines() if line.startswith((name + "{", name + " "))]
+    families = text_string_to_metric_families("\n".join(lines))
+    return sum(each.value for f in families for each in f.samples if labels.items() <= each.labels.items())
 
 
 class Process:

@@ -2,6 +2,8 @@
 
 import re
 
+import yaml
+
 from tests.e2e.tools import ROOT, run, tool
 
 CHART = ROOT / "manifests" / "chart"
@@ -11,6 +13,11 @@ HEADER = "# Rendered from manifests/chart by `make manifests`. Edit the chart, n
 
 def template(*flags, namespace=NAMESPACE):
     return run(tool("helm"), "template", "nodeshare", CHART, f"--namespace={namespace}", *flags).stdout
+
+
+def objects(text):
+    """The documents of a YAML stream, by `Kind/name`."""
+    return {f"{each['kind']}/{each['metadata']['name']}": each for each in yaml.safe_load_all(text) if each}
 
 
 def rendered():

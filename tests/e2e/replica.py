@@ -6,10 +6,8 @@ import os
 import sys
 from contextlib import contextmanager
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from tests.e2e.api import STRATEGIC
-from tests.e2e.processes import Process, eventually, free_port
+from tests.e2e.processes import Process, eventually, free_port, total
 from tests.e2e.render import NAMESPACE
 
 REGISTRATIONS = "mutatingwebhookconfigurations"
@@ -49,10 +47,10 @@ def is_called(plane):
 
 
 @contextmanager
-def serving(plane, *flags):
+def serving(plane, *flags, **options):
     """Install, start one replica, and wait until the API server calls it."""
     install(plane)
-    with Replica(plane, *flags) as replica:
+    with Replica(plane, *flags, **options) as replica:
         route(plane, replica.port)
         replica.wait_ready().wait_until(lambda: is_called(plane), "the API server calls the webhook")
         yield replica
@@ -61,10 +59,10 @@ def serving(plane, *flags):
 class Replica(Process):
     """Starts at once, and is killed at the end of a `with`. Later `flags` win over the ones set here."""
 
-    def __init__(self, plane, *flags, port=None, namespace=NAMESPACE, env=None):
+    def __init__(self, plane, *flags, port=None, api_port=None, namespace=NAMESPACE, env=None):
         self.port, self.metrics_port = port or free_port(), free_port()
         name = f"replica-{self.metrics_port}"
-        kubeconfig = plane.write_kubeconfig(name, plane.token_of("nodeshare", namespace))
+        kubeconfig = plane.write_kubeconfig(name, plane.token_of("nodeshare", namespace), api_port)
         command = [
             sys.executable,
             "-m",
@@ -107,12 +105,7 @@ class Replica(Process):
         """The sum of the samples of that name (`..._total` for a counter) that have these labels."""
         status, text = self.get("/metrics")
         assert status == 200
-        return sum(
-            sample.value
-            for family in text_string_to_metric_families(text)
-            for sample in family.samples
-            if sample.name == name and labels.items() <= sample.labels.items()
-        )
+        return total(text, name, **labels)
 
     def records(self):
         """The log's whole lines, each of which must be JSON."""

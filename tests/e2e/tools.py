@@ -76,7 +76,7 @@ def _conda(name, *packages):
             "micromamba", "create", "-qy", "-p", prefix, "--override-channels", "-c", "conda-forge", *packages
         )
 
-    return _installed(packages[0].replace("=", "-"), "micromamba", install) / "bin" / name
+    return installed(packages[0].replace("=", "-"), "micromamba", install) / "bin" / name
 
 
 def _debian_promtool():
@@ -88,10 +88,11 @@ def _debian_promtool():
         run("apt-get", "download", "promtool" if split_off else "prometheus", cwd=prefix)
         run("dpkg-deb", "--extract", *prefix.glob("*.deb"), prefix)
 
-    return _installed("promtool", "apt-get", install) / "usr" / "bin" / "promtool"
+    return installed("promtool", "apt-get", install) / "usr" / "bin" / "promtool"
 
 
-def _installed(folder, installer, install):
+def installed(folder, installer, install):
+    """A folder of `.tools/`, which `install(path)` fills the first time."""
     prefix = INSTALLED / folder
     complete = prefix / ".complete"
     INSTALLED.mkdir(exist_ok=True)

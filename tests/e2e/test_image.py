@@ -1,0 +1,114 @@
+"""Builds the Dockerfile and runs the image. Needs root, buildah and debootstrap, but no registry."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import ssl
+import sys
+
+import pytest
+
+from tests.e2e import tools
+from tests.e2e.processes import Process, free_port
+from tests.e2e.render import NAMESPACE, objects, template
+from tests.e2e.replica import install, is_called
+from tests.e2e.stream import NODE, NODE_SIZE, cpu_of, quarter_pod
+
+# Not by way of /var/run: buildah would follow that symlink out of the image.
+ACCOUNT = "/run/secrets/kubernetes.io/serviceaccount"
+
+
+class Image:
+    def __init__(self, folder):
+        storage = [f"--root={folder / 'root'}", f"--runroot={folder / 'run'}", "--storage-driver=vfs"]
+        self._buildah = ["env", "BUILDAH_ISOLATION=chroot", "buildah", *storage]
+        base = self.buildah("from", "scratch")
+        self.buildah("add", base, tools.installed("base-image", "debootstrap", _bootstrap), "/")
+        self.buildah("commit", "--rm", base, "localhost/base")
+        # pip in the build trusts what this machine trusts.
+        trusted = f"--volume={ssl.get_default_verify_paths().cafile}:/etc/ssl/certs/ca-certificates.crt:ro"
+        self.buildah(
+            "build", "--pull-never", "--build-arg=BASE=localhost/base", trusted, "--tag=nodeshare", "."
+        )
+        self.config = json.loads(self.buildah("inspect", "--type=image", "nodeshare"))["OCIv1"]["config"]
+        self._container = self.buildah("from", "--pull-never", "nodeshare")
+        # All else belongs to root, so for the image's user this makes the root file system read-only.
+        (folder / "empty").mkdir()
+        self._read_only = [f"--volume={folder / 'empty'}:{path}:ro" for path in ("/tmp", "/var/tmp")]
+
+    def buildah(self, *arguments):
+        return tools.run(*self._buildah, *arguments).stdout.strip()
+
+    def command(self, *arguments, options=()):
+        return [*self._buildah, "run", *self._read_only, *options, self._container, "--", *arguments]
+
+
+def _bootstrap(path):
+    tools.run("debootstrap", "--variant=minbase", "--include=python3-venv,ca-certificates", "bookworm", path)
+    path.chmod(0o755)
+
+
+@pytest.fixture(scope="module")
+def image(tmp_path_factory):
+    assert os.geteuid() == 0, "the image test needs root"
+    assert shutil.which("buildah"), "the image test needs buildah: apt-get install buildah debootstrap"
+    folder = tmp_path_factory.mktemp("image")
+    yield Image(folder)
+    shutil.rmtree(folder)
+
+
+def test_the_demo_runs_in_the_image(image):
+    assert image.config["Entrypoint"] == ["nodeshare"]
+    inside = tools.run(*image.command("nodeshare", "demo")).stdout
+    assert "as declared" in inside
+    assert inside == tools.run(sys.executable, "-m", "webhook", "demo", env={"LANG": "C.UTF-8"}).stdout
+
+
+def test_the_image_runs_as_a_user_who_can_change_nothing(image):
+    assert image.config["User"] == "65532:65532"
+    assert tools.run(*image.command("id", "-u")).stdout == "65532\n"
+    assert tools.run(*image.command("find", "/opt", "-writable")).stdout == ""
+
+
+def test_the_image_holds_the_locked_versions_and_no_build_tools(image):
+    listing = (
+        "from importlib.metadata import distributions as d; [print(e.name, e.version, sep='==') for e in d()]"
+    )
+    installed = set(
+        tools.run(*image.command("python", "-c", listing)).stdout.lower().replace("_", "-").split()
+    )
+    locked = {line.split()[0] for line in (tools.ROOT / "requirements.lock").read_text().splitlines()}
+    assert [each.partition("==")[0] for each in installed - locked] == ["nodeshare"]
+
+
+def test_the_image_serves_with_the_deployments_arguments_and_a_pods_credentials(image, plane):
+    port = free_port()
+    install(plane, port)
+    plane.add_node(NODE, NODE_SIZE)
+    account = plane.folder / "account"
+    account.mkdir()
+    (account / "token").write_text(plane.token_of("nodeshare", NAMESPACE))
+    (account / "ca.crt").write_bytes(plane.ca_file.read_bytes())
+    options = [
+        f"--volume={account}:{ACCOUNT}:ro",
+        "--env=KUBERNETES_SERVICE_HOST=127.0.0.1",
+        f"--env=KUBERNETES_SERVICE_PORT={plane.port}",
+    ]
+    [container] = objects(template())["Deployment/nodeshare"]["spec"]["template"]["spec"]["containers"]
+    arguments = [each.replace("$(POD_NAMESPACE)", NAMESPACE) for each in container["args"]]
+    on_loopback = ["--host=127.0.0.1", f"--port={port}", f"--metrics-port={free_port()}"]
+    # buildah passes on no signal, so the server leaves its process id where this test can read it.
+    command = image.command(
+        "sh", "-c", 'echo $$; exec "$@"', "-", "nodeshare", *arguments, *on_loopback, options=options
+    )
+    server = Process(command, plane.folder / "replica-image.log")
+    pid = int(server.wait_until(lambda: re.search(r"^\d+$", server.log(), re.MULTILINE), "it starts")[0])
+    try:
+        server.wait_until(lambda: "caches are synced" in server.log() and is_called(plane), "it is called")
+        assert cpu_of(plane.create(quarter_pod(), "default")) == "1"
+    finally:
+        if server.popen.poll() is None:
+            os.kill(pid, signal.SIGTERM)
+    assert server.popen.wait(30) == 0
