@@ -7,7 +7,7 @@ import msgspec
 from webhook.model.eligibility import pinned_node
 from webhook.model.names import DECLARED
 from webhook.model.nodes import Amounts, Node
-from webhook.model.pods import Sizes, qos_class, sizes_of
+from webhook.model.pods import Qos, Sizes, qos_class, sizes_of
 from webhook.model.state import ClusterState
 from webhook.sizing.notes import Note, Reason
 from webhook.sizing.record import History, is_underway, read_history, read_record, recover_declared
@@ -131,7 +131,7 @@ def _aim(
     if same_settings:
         ignore_wobble(aim, subject, node, state, room)
     decision.holds |= keep_for_dropped_per(aim, subject, node, same_settings=same_settings)
-    if before is not after:
+    if before not in (after, Qos.BEST_EFFORT):  # that class has a hold of its own
         decision.holds[Hold.QOS_CLASS] = f"{before} to {after}"
     if fit:
         if same_settings:

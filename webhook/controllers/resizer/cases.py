@@ -54,6 +54,8 @@ class Case(msgspec.Struct, gc=False):
     refusal: Refusal | None = None
     refusals: int = 0
     infeasible: int | None = None
+    """The last target that the kubelet found so."""
+    seen_infeasible: bool = False
     room: Amounts | None = None
     room_until: float = 0
 
@@ -78,8 +80,9 @@ def plan_for(case: Case, pod: LivePod, state: ClusterState) -> Plan:
     decision = decide(pod, state, case.room)
     record, history = read_record(meta.annotations) or {}, read_history(meta.annotations)
     infeasible = kubelet_answer(pod) == INFEASIBLE
-    if infeasible:
+    if infeasible and not case.seen_infeasible:  # on 1.33 the answer lingers over the next resize
         case.infeasible = fingerprint(decision.current)
+    case.seen_infeasible = infeasible
     if decision.verdict is Verdict.RESIZE:
         _hold_if_refused(case, decision)
 

@@ -1,0 +1,145 @@
+"""Stands in for the client, for the faults and the long waits that a real API server cannot give."""
+
+import asyncio
+import copy
+import itertools
+import time
+from contextlib import asynccontextmanager, suppress
+from typing import NamedTuple
+
+import msgspec
+
+from tests.builders import NAMESPACE
+from tests.resizer.pods import running
+from webhook.cluster.client import ListMeta, Page
+from webhook.cluster.errors import ApiError
+from webhook.cluster.kinds import PODS
+from webhook.controllers.elected import run_elected
+
+LATENCY = 0.005
+
+
+class Call(NamedTuple):
+    what: str
+    """`dry-run`, `annotate`, `resize`, `event` or `room`."""
+    pod: str
+    at: float
+
+
+class FaultyApi:
+    """Every pod carries our label. `fault(call)` may return an error, which comes instead of the effect."""
+
+    def __init__(self, cluster, *pods):
+        self.cluster = cluster
+        self.pods, self.events, self.calls = {}, {}, []
+        self.fault = lambda call: None
+        self.after = lambda call: None
+        self.lease = None
+        self.watching = asyncio.Event()
+        self.watching.set()
+        self._log = []
+        self._versions = itertools.count(1)
+        self._news = asyncio.Event()
+        for pod in pods:
+            self.store(pod)
+
+    def store(self, pod):
+        pod = copy.deepcopy(pod)
+        pod["metadata"]["resourceVersion"] = str(len(self._log) + 1)
+        self.pods[pod["metadata"]["name"]] = pod
+        self._log.append(("MODIFIED", pod))
+        self._news.set()
+        return pod
+
+    def remove(self, name):
+        self._log[-1] = ("DELETED", self.store(self.pods[name]))
+        del self.pods[name]
+
+    def report(self, name, **status):
+        self.store(running(self.pods[name], **status))
+
+    def made(self, what):
+        return [call for call in self.calls if call.what == what]
+
+    def cpu(self, name="p"):
+        return self.pods[name]["spec"]["containers"][0]["resources"]["requests"]["cpu"]
+
+    @asynccontextmanager
+    async def replica(self):
+        task = asyncio.create_task(run_elected(self, self.cluster.state, "system", resize=True))
+        try:
+            yield task
+        finally:
+            task.cancel()
+            with suppress(asyncio.CancelledError):
+                await task
+
+    async def pages(self, kind, namespace, query):
+        items = [msgspec.convert(pod, kind.struct) for pod in self.pods.values() if _selects(kind, query)]
+        yield Page(ListMeta(str(len(self._log))), items)
+
+    async def watch(self, kind, version, namespace, query):
+        for index in itertools.count(int(version)):
+            while index >= len(self._log):
+                self._news.clear()
+                await self._news.wait()
+            await self.watching.wait()
+            if _selects(kind, query):
+                yield self._log[index][0], msgspec.convert(self._log[index][1], kind.struct)
+
+    async def list(self, kind, query):
+        await self._call("room", "")
+        return [msgspec.convert(pod, kind.struct) for pod in self.pods.values()]
+
+    async def get(self, kind, name, namespace=""):
+        if kind.name != "Lease":
+            return msgspec.convert({"resources": [{"name": "pods/resize"}]}, kind.struct)
+        await asyncio.sleep(LATENCY)
+        if self.lease is None:
+            raise ApiError(404, "not found")
+        return self.lease
+
+    async def replace(self, kind, name, body, namespace):
+        await asyncio.sleep(LATENCY)
+        if body.metadata.resource_version != (self.lease.metadata.resource_version if self.lease else ""):
+            raise ApiError(409, "conflict")
+        metadata = msgspec.structs.replace(body.metadata, resource_version=str(next(self._versions)))
+        self.lease = msgspec.structs.replace(body, metadata=metadata)
+
+    async def create(self, kind, body, namespace):
+        if kind.name == "Lease":
+            return await self.replace(kind, "", body, namespace)
+        await self._call("event", body["involvedObject"]["name"])
+        if self.events.setdefault(body["metadata"]["name"], body) is not body:
+            raise ApiError(409, "already exists")
+        return None
+
+    async def patch(self, kind, name, body, namespace, *, subresource, content_type, query):
+        assert namespace == NAMESPACE
+        call = await self._call("dry-run" if "dryRun" in query else subresource or "annotate", name)
+        body, pod = msgspec.to_builtins(body), copy.deepcopy(self.pods[name])
+        guard = {key: value for key, value in body["metadata"].items() if key != "annotations"}
+        if "uid" not in guard or not guard.items() <= pod["metadata"].items():
+            raise ApiError(409, "conflict")
+        pod["metadata"].setdefault("annotations", {}).update(body["metadata"].get("annotations", {}))
+        containers = {each["name"]: each for each in pod["spec"]["containers"]}
+        for change in body.get("spec", {}).get("containers", ()):
+            for side, values in change["resources"].items():
+                containers[change["name"]]["resources"].setdefault(side, {}).update(values)
+        if call.what != "dry-run":
+            pod = self.store(pod)
+        if error := self.after(call):
+            raise error
+        await asyncio.sleep(LATENCY)
+        return msgspec.convert(pod, kind.struct)
+
+    async def _call(self, what, pod):
+        self.calls.append(call := Call(what, pod, time.monotonic()))
+        await asyncio.sleep(LATENCY)
+        if error := self.fault(call):
+            raise error
+        return call
+
+
+def _selects(kind, query):
+    return kind.name == PODS.name and not query["labelSelector"].startswith("!")

@@ -1,0 +1,419 @@
+"""The rules of the resize decision, one by one."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.builders import (
+    NAMESPACE,
+    container,
+    limit_range,
+    namespace,
+    node,
+    pod,
+    policy,
+    resources,
+    sidecar,
+    topology,
+)
+from tests.resizer.pods import Cluster, running, shown, stored
+from webhook.model.pods import qos_class
+from webhook.resources import LIMITS, ONE
+from webhook.sizing.resize import Verdict
+from webhook.sizing.resize_holds import Hold
+
+TENTH = {"request-cpu": "10%", "request-memory": "10%"}
+APP = container("app", "cpu=100m memory=100Mi")
+CAPPED = container("app", "cpu=100m memory=100Mi", "cpu=2 memory=4Gi")
+GUARANTEED = container("app", "cpu=100m memory=100Mi", "cpu=100m memory=100Mi")
+RESTARTS_FOR_MEMORY = [{"resourceName": "memory", "restartPolicy": "RestartContainer"}]
+
+
+def missed(settings, *containers, **spec):
+    """A running pod that the webhook never saw."""
+    return running(stored(pod(settings, *containers, **spec)))
+
+
+def outcome(decision):
+    return decision.verdict, list(decision.holds)
+
+
+def test_a_pod_that_the_webhook_sized_is_converged():
+    cluster = Cluster()
+    assert outcome(cluster.decide(running(cluster.admitted(pod(TENTH, APP))))) == (Verdict.CONVERGED, [])
+
+
+def test_a_missed_pod_gets_its_wanted_size_sidecars_too():
+    decision = Cluster().decide(missed(TENTH, APP, initContainers=[sidecar("log", "cpu=100m")]))
+    assert outcome(decision) == (Verdict.RESIZE, [])
+    assert shown(decision.target) == {
+        "app": resources("cpu=200m memory=1638Mi"),
+        "log": resources("cpu=200m"),
+    }
+
+
+def test_an_unpinned_pod_grows_once_it_is_bound():
+    cluster = Cluster(node("cpu=16 memory=64Gi", "big"))
+    admitted = cluster.admitted(pod(TENTH, APP, node=None))
+    assert cluster.decide(admitted).verdict is Verdict.IGNORED
+    admitted["spec"]["nodeName"] = "big"
+    assert shown(cluster.decide(admitted).target) == {"app": resources("cpu=1600m memory=6553Mi")}
+
+
+def test_a_pinned_pod_waits_until_it_is_bound():
+    pin = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n1"]}]}
+    affinity = {
+        "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [pin]}}
+    }
+    decision = Cluster().decide(stored(pod(TENTH, APP, node=None, affinity=affinity)))
+    assert outcome(decision) == (Verdict.HELD, [Hold.NOT_BOUND])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"labels": {"nodeshare.io/enabled": "false"}},
+        {"deletionTimestamp": "2030-01-01T00:00:00Z"},
+        {"annotations": {}},
+        {"annotations": {"nodeshare.io/request-cpu": "10%", "vpaUpdates": "x"}},
+        {"annotations": {"nodeshare.io/request-cpu": "10%", "kubernetes.io/config.mirror": "x"}},
+    ],
+)
+def test_pods_that_are_not_ours_are_ignored(change):
+    subject = missed(TENTH, APP)
+    subject["metadata"] |= change
+    assert Cluster().decide(subject).verdict is Verdict.IGNORED
+
+
+def test_a_finished_pod_is_ignored():
+    assert (
+        Cluster().decide(missed(TENTH, APP) | {"status": {"phase": "Succeeded"}}).verdict is Verdict.IGNORED
+    )
+
+
+@pytest.mark.parametrize(
+    ("subject", "objects", "hold"),
+    [
+        (missed(TENTH, APP), [namespace({})], Hold.NAMESPACE),
+        (missed(TENTH | {"resize": "false"}, APP), [], Hold.OPTED_OUT),
+        (missed(TENTH | {"max-cpu": "1"}, APP), [], Hold.BAD_SETTING),
+        (missed(TENTH, APP, node="gone"), [], Hold.NO_NODE),
+        (missed(TENTH, APP, resources=resources("cpu=200m")), [], Hold.POD_LEVEL),
+        (missed({"request-cpu": "1%"}, GUARANTEED), [], Hold.QOS_CLASS),
+        (
+            missed({"request-ephemeral-storage": "1Gi"}, APP),
+            [node("ephemeral-storage=9Gi")],
+            Hold.NOT_RESIZABLE,
+        ),
+        (missed({"limit-cpu": "none"}, CAPPED), [], Hold.REMOVAL),
+        (missed({"limit-memory": "1Gi"}, CAPPED), [], Hold.MEMORY_LIMIT),
+        (missed({"limit-memory": "1Gi"}, APP), [], Hold.MEMORY_LIMIT),
+        (missed({"limit-memory": "1Gi"}, container("app", "cpu=1")), [], Hold.MEMORY_LIMIT),
+        (missed({"request-cpu": "1"}, container("app", "cpu=0 memory=1Mi", "cpu=0")), [], Hold.REMOVAL),
+        (missed({"request-cpu": "1"}, APP), [limit_range(default="memory=1Gi")], Hold.LIMIT_RANGE),
+        (missed({"request-cpu": "1"}, APP), [limit_range(min="memory=1Gi")], Hold.LIMIT_RANGE),
+    ],
+)
+def test_what_is_held_back_whole(subject, objects, hold):
+    decision = Cluster(*objects).decide(subject)
+    assert outcome(decision) == (Verdict.HELD, [hold])
+    assert decision.target == decision.current
+
+
+def test_a_best_effort_pod_is_held_for_that_one_cause():
+    assert outcome(Cluster().decide(missed(TENTH, container("app")))) == (Verdict.HELD, [Hold.BEST_EFFORT])
+
+
+def test_a_kubelet_that_reports_no_resources_cannot_resize():
+    subject = missed(TENTH, APP)
+    del subject["status"]["containerStatuses"][0]["resources"]
+    assert outcome(Cluster().decide(subject)) == (Verdict.HELD, [Hold.OLD_KUBELET])
+
+
+def test_the_safe_part_is_applied_and_the_rest_reported():
+    settings = TENTH | {"limit-memory": "2Gi", "limit-cpu": "1", "request-ephemeral-storage": "1%"}
+    decision = Cluster(node("cpu=4 memory=16Gi ephemeral-storage=9Gi")).decide(missed(settings, CAPPED))
+    assert outcome(decision) == (Verdict.RESIZE, [Hold.NOT_RESIZABLE, Hold.MEMORY_LIMIT])
+    assert shown(decision.target) == {"app": resources("cpu=400m memory=1638Mi", "cpu=1 memory=4Gi")}
+
+
+def test_a_running_memory_limit_may_rise():
+    decision = Cluster().decide(missed({"limit-memory": "50%"}, CAPPED))
+    assert shown(decision.target)["app"]["limits"]["memory"] == "8Gi"
+
+
+@pytest.mark.parametrize("declared", [APP, CAPPED, CAPPED | {"resizePolicy": RESTARTS_FOR_MEMORY}])
+def test_a_container_that_has_not_started_takes_any_memory_limit(declared):
+    decision = Cluster().decide(stored(pod({"limit-memory": "1Gi"}, declared)))
+    assert outcome(decision) == (Verdict.RESIZE, [])
+    assert shown(decision.target)["app"]["limits"]["memory"] == "1Gi"
+
+
+def test_the_sidecar_of_a_pending_pod_may_be_running_already():
+    subject = missed(
+        {"limit-memory": "2Gi"}, CAPPED, initContainers=[sidecar("log", "memory=1Mi", "memory=4Gi")]
+    )
+    subject["status"] |= {"phase": "Pending", "containerStatuses": []}
+    limits = {
+        name: each["limits"]["memory"] for name, each in shown(Cluster().decide(subject).target).items()
+    }
+    assert limits == {"app": "1Gi", "log": "4Gi"}
+
+
+def test_a_resource_that_would_restart_its_container_stays():
+    decision = Cluster().decide(missed(TENTH, APP | {"resizePolicy": RESTARTS_FOR_MEMORY}))
+    assert outcome(decision) == (Verdict.RESIZE, [Hold.RESTART_POLICY])
+    assert shown(decision.target) == {"app": resources("cpu=400m memory=100Mi")}
+
+
+def test_a_guaranteed_pod_moves_both_sides_or_neither():
+    settings = {"request-cpu": "1", "limit-cpu": "1", "request-memory": "50Mi", "limit-memory": "50Mi"}
+    decision = Cluster().decide(missed(settings, GUARANTEED))
+    assert outcome(decision) == (Verdict.RESIZE, [Hold.MEMORY_LIMIT])
+    assert shown(decision.target) == {"app": resources("cpu=1 memory=100Mi", "cpu=1 memory=100Mi")}
+
+
+@pytest.mark.parametrize(
+    ("settings", "declared", "target"),
+    [
+        (
+            {"request-cpu": "1"},
+            ("cpu=50m memory=1Gi", "cpu=100m memory=1Gi"),
+            ("cpu=1 memory=1Gi", "cpu=1001m memory=1Gi"),
+        ),
+        (
+            {"request-memory": "2Gi"},
+            ("cpu=1 memory=1Mi", "cpu=1 memory=1Gi"),
+            ("cpu=1 memory=2Gi", "cpu=1 memory=2049Mi"),
+        ),
+    ],
+)
+def test_a_limit_one_unit_higher_keeps_a_pod_burstable(settings, declared, target):
+    decision = Cluster().decide(missed(settings, container("app", *declared)))
+    assert outcome(decision) == (Verdict.RESIZE, [Hold.QOS_CLASS])
+    assert shown(decision.target) == {"app": resources(*target)}
+
+
+def test_a_held_limit_never_breaks_a_limit_range():
+    cluster = Cluster(limit_range(maxLimitRequestRatio="memory=4"))
+    declared = container("app", "cpu=1 memory=1Gi", "memory=4Gi")
+    decision = cluster.decide(
+        missed({"request-cpu": "2", "request-memory": "100Mi", "limit-memory": "200Mi"}, declared)
+    )
+    assert outcome(decision) == (Verdict.RESIZE, [Hold.MEMORY_LIMIT, Hold.LIMIT_RANGE])
+    assert shown(decision.target) == {"app": resources("cpu=2 memory=1Gi", "memory=4Gi")}
+
+
+class TestWhatMovesNothing:
+    @pytest.fixture
+    def sized(self):
+        cluster = Cluster(policy(TENTH))
+        return cluster, running(cluster.admitted(pod({}, APP)))
+
+    def test_a_broken_policy(self, sized):
+        cluster, subject = sized
+        cluster.put(policy({"request-cpu": "20%", "request-memory": "4GB"}))
+        assert outcome(cluster.decide(subject)) == (Verdict.HELD, [Hold.BAD_SETTING])
+
+    def test_a_deleted_policy(self, sized):
+        cluster, subject = sized
+        cluster.state.policies.remove(f"{NAMESPACE}/sizes")
+        decision = cluster.decide(subject)
+        assert outcome(decision) == (Verdict.HELD, [Hold.NOT_SIZED])
+        assert shown(decision.wanted) == {"app": APP["resources"]}
+
+    def test_a_node_that_left_the_cache(self, sized):
+        cluster, subject = sized
+        cluster.state.nodes.remove("n1")
+        assert outcome(cluster.decide(subject)) == (Verdict.HELD, [Hold.NO_NODE])
+
+    @pytest.mark.parametrize("memory", [{}, {"request-memory": "10%", "minimum-memory": "1Ti"}])
+    def test_a_resource_that_stays_as_declared(self, sized, memory):
+        cluster, subject = sized
+        cluster.put(policy({"request-cpu": "20%", **memory}))
+        decision = cluster.decide(subject)
+        assert outcome(decision) == (Verdict.RESIZE, [Hold.NOT_SIZED])
+        assert shown(decision.target) == {"app": resources("cpu=800m memory=1638Mi")}
+
+
+class TestTolerance:
+    SETTINGS = TENTH | {"limit-memory": "2x request"}
+
+    @pytest.mark.parametrize("allocatable", ["cpu=3930m memory=16100Mi", "cpu=4070m memory=16700Mi"])
+    @pytest.mark.parametrize("extra", [{}, {"step-cpu": "100m"}, {"fit": "true"}])
+    def test_a_wobble_changes_nothing(self, allocatable, extra):
+        cluster = Cluster()
+        subject = running(cluster.admitted(pod(self.SETTINGS | extra, CAPPED)))
+        cluster.put(node(allocatable))
+        decision = cluster.decide(subject, cluster.state.nodes["n1"].shape.allocatable)
+        assert (*outcome(decision), decision.could_grow) == (Verdict.CONVERGED, [], False)
+
+    def test_nor_does_that_of_a_numa_zone(self):
+        cluster = Cluster(topology("cpu=2 memory=8Gi"))
+        subject = running(cluster.admitted(pod(TENTH | {"basis": "numa-zone"}, APP)))
+        cluster.put(topology("cpu=2 memory=8100Mi"))
+        assert cluster.decide(subject).verdict is Verdict.CONVERGED
+
+    def test_a_larger_change_moves_that_resource_alone(self):
+        cluster = Cluster()
+        subject = running(cluster.admitted(pod(TENTH, APP)))
+        cluster.put(node("cpu=4120m memory=16300Mi"))
+        assert shown(cluster.decide(subject).target) == {"app": resources("cpu=412m memory=1638Mi")}
+
+    def test_the_smallest_edit_of_the_settings_counts(self):
+        cluster = Cluster(policy({"request-memory": "10% + 1Mi"}))
+        subject = running(cluster.admitted(pod({}, APP)))
+        cluster.put(policy({"request-memory": "10% + 2Mi"}))
+        assert shown(cluster.decide(subject).target)["app"]["requests"]["memory"] == "1640Mi"
+
+    def test_so_does_that_of_a_limit_range(self):
+        cluster = Cluster(limit_range("Pod", min="cpu=1000m"))
+        subject = running(cluster.admitted(pod(TENTH, APP)))
+        cluster.put(limit_range("Pod", min="cpu=1001m"))
+        assert shown(cluster.decide(subject).target)["app"]["requests"]["cpu"] == "1001m"
+
+
+class TestFit:
+    FIT = {"request-cpu": "50%", "fit": "true"}
+
+    def test_a_node_that_fills_up_takes_nothing_back(self):
+        cluster = Cluster()
+        subject = running(cluster.admitted(pod(self.FIT, APP)))
+        assert outcome(cluster.decide(subject, {"cpu": ONE // 2})) == (Verdict.CONVERGED, [])
+
+    def test_a_pod_grows_only_into_known_room(self):
+        cluster, subject = Cluster(), missed(self.FIT, APP)
+        unknown = cluster.decide(subject)
+        assert (unknown.verdict, unknown.could_grow) == (Verdict.CONVERGED, True)
+        assert shown(cluster.decide(subject, {"cpu": ONE}).target)["app"]["requests"]["cpu"] == "1"
+
+    def test_lower_settings_still_apply_on_a_full_node(self):
+        cluster = Cluster(policy(self.FIT))
+        subject = running(cluster.admitted(pod({}, APP)))
+        cluster.put(policy(self.FIT | {"request-cpu": "25%"}))
+        assert shown(cluster.decide(subject, {"cpu": 0}).target)["app"]["requests"]["cpu"] == "1"
+
+
+class TestPer:
+    PER_GPU = {"request-cpu": "100m + 100m per nvidia.com/gpu", "limit-cpu": "2x request"}
+
+    @pytest.mark.parametrize("gpus", ["nvidia.com/gpu=0", ""])
+    def test_a_drop_to_zero_shrinks_nothing(self, gpus):
+        cluster = Cluster(node("cpu=4 memory=16Gi nvidia.com/gpu=8"))
+        subject = running(cluster.admitted(pod(self.PER_GPU, APP)))
+        cluster.put(node(f"cpu=4 memory=16Gi {gpus}"))
+        assert outcome(cluster.decide(subject)) == (Verdict.HELD, [Hold.PER_DROPPED])
+
+    def test_cards_that_arrive_late_grow_the_pod(self):
+        cluster = Cluster(node("cpu=4 memory=16Gi nvidia.com/gpu=0"))
+        subject = running(cluster.admitted(pod(self.PER_GPU, APP)))
+        cluster.put(node("cpu=4 memory=16Gi nvidia.com/gpu=8"))
+        assert shown(cluster.decide(subject).target)["app"]["requests"]["cpu"] == "900m"
+
+    def test_an_edit_reaches_nodes_that_never_had_any(self):
+        cluster = Cluster(policy(self.PER_GPU))
+        subject = running(cluster.admitted(pod({}, APP)))
+        cluster.put(policy({"request-cpu": "50m + 100m per nvidia.com/gpu", "limit-cpu": "1"}))
+        assert shown(cluster.decide(subject).target)["app"]["requests"]["cpu"] == "50m"
+
+
+class TestSomeoneElse:
+    def test_a_value_that_is_not_in_the_record(self):
+        cluster = Cluster()
+        subject = cluster.admitted(pod(TENTH, APP))
+        subject["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "1"
+        decision = cluster.decide(running(subject))
+        assert (*outcome(decision), decision.writable) == (Verdict.HELD, [Hold.RESIZED_BY_OTHER], False)
+
+    @pytest.mark.parametrize(
+        ("manager", "verdict"), [("kubectl-patch", Verdict.HELD), ("nodeshare", Verdict.RESIZE)]
+    )
+    def test_the_api_servers_note_needs_no_record(self, manager, verdict):
+        subject = missed(TENTH, APP)
+        subject["metadata"]["managedFields"] = [{"manager": manager, "subresource": "resize"}]
+        assert Cluster().decide(subject).verdict is verdict
+
+    @pytest.mark.parametrize("cpu", ["200m", "300m"])
+    def test_both_written_and_target_are_ours(self, cpu):
+        entry = {
+            "declared": resources("cpu=100m"),
+            "written": resources("cpu=200m"),
+            "target": resources("cpu=300m"),
+        }
+        record = json.dumps({"version": 1, "containers": {"app": entry}})
+        decision = Cluster().decide(
+            missed({"request-cpu": "10%", "declared": record}, container("app", f"cpu={cpu}"))
+        )
+        assert decision.verdict is Verdict.RESIZE
+        assert shown(decision.result.declared) == {"app": resources("cpu=100m")}
+
+
+@pytest.mark.parametrize(("answer", "hold"), [("Infeasible", Hold.INFEASIBLE), ("Deferred", Hold.DEFERRED)])
+def test_the_kubelets_answer_is_reported(answer, hold):
+    cluster = Cluster()
+    subject = running(running(cluster.admitted(pod(TENTH, APP))), pending=answer)
+    assert outcome(cluster.decide(subject)) == (Verdict.HELD, [hold])
+
+
+def _holder(name):
+    side = st.sampled_from([None, 0, 100, 400])
+
+    def build(cpu, cpu_limit, memory, memory_limit, restarts):
+        requests, limits = [], []
+        for resource, unit, request, limit in (
+            ("cpu", "m", cpu, cpu_limit),
+            ("memory", "Mi", memory, memory_limit),
+        ):
+            if limit is not None:
+                request = limit if request is None else min(request, limit)
+                limits.append(f"{resource}={limit}{unit}")
+            if request is not None:
+                requests.append(f"{resource}={request}{unit}")
+        return container(
+            name, " ".join(requests), " ".join(limits), resizePolicy=RESTARTS_FOR_MEMORY * restarts
+        )
+
+    return st.builds(build, side, side, side, side, st.booleans())
+
+
+_SETTINGS = st.fixed_dictionaries(
+    {},
+    optional={
+        "request-cpu": st.sampled_from(["1%", "400m", "20%"]),
+        "request-memory": st.sampled_from(["50Mi", "400Mi", "10%"]),
+        "limit-cpu": st.sampled_from(["400m", "1x request", "none"]),
+        "limit-memory": st.sampled_from(["100Mi", "1x request", "20%", "none"]),
+    },
+)
+
+
+@given(_SETTINGS, st.tuples(_holder("a")) | st.tuples(_holder("a"), _holder("b")))
+def test_any_target_is_harmless_and_final(settings, containers):
+    cluster, subject = Cluster(), missed(settings, *containers)
+    decision = cluster.decide(subject)
+    if decision.verdict is not Verdict.RESIZE:
+        assert decision.target == decision.current
+        assert decision.holds or decision.wanted == decision.current
+        return
+    assert qos_class(decision.target) is qos_class(decision.current)
+    assert decision.holds or decision.target == decision.wanted
+    for each in subject["spec"]["containers"]:
+        before, after = (sizes[each["name"]].nanos for sizes in (decision.current, decision.target))
+        assert before.keys() <= after.keys()
+        assert all(
+            after[LIMITS, name] >= value for (_, name), value in after.items() if (LIMITS, name) in after
+        )
+        was, now = (values.get((LIMITS, "memory"), 0) for values in (before, after))
+        assert now == was or 0 < was < now
+        assert not each["resizePolicy"] or all(
+            after[key] == before.get(key) for key in after if key[1] == "memory"
+        )
+
+    declared, target = shown(decision.current), shown(decision.target)
+    entries = {name: {"declared": declared[name], "written": target[name]} for name in target}
+    record = json.dumps({"version": 1, "containers": entries})
+    resized = [each | {"resources": target[each["name"]]} for each in containers]
+    again = cluster.decide(missed(settings | {"declared": record}, *resized))
+    assert outcome(again) == (Verdict.HELD if decision.holds else Verdict.CONVERGED, list(decision.holds))
