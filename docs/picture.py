@@ -2,10 +2,7 @@
 
 import io
 import os
-import pty
-import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 from rich.console import Console
@@ -45,24 +42,15 @@ TEMPLATE = """\
 """
 
 
-def on_a_terminal(arguments: list[str]) -> str:
-    ours, theirs = pty.openpty()
-    environment = {**os.environ, "COLUMNS": str(COLUMNS), "TERM": "xterm", "NO_COLOR": ""}
-    command, output = [sys.executable, "-m", "webhook", *arguments], b""
-    with subprocess.Popen(command, stdout=theirs, cwd=DOCS.parent, env=environment) as process:
-        os.close(theirs)
-        with suppress(OSError):  # how Linux reports the end
-            while chunk := os.read(ours, 65536):
-                output += chunk
-    if process.returncode not in (0, 1):
-        sys.exit(process.returncode)
-    return output.decode().replace("\r\n", "\n")
-
-
 def main() -> None:
     console = Console(record=True, width=COLUMNS, file=io.StringIO())
     console.print(Text("$ nodeshare " + COMMAND.replace(" --", " \\\n    --"), "green"))
-    console.print(Text.from_ansi(on_a_terminal(COMMAND.split()).rstrip()))
+    os.chdir(DOCS.parent)
+    sys.path.insert(0, "")
+    from tests.reports.objects import on_a_terminal
+
+    output = on_a_terminal(*COMMAND.split(), env={"COLUMNS": str(COLUMNS)})
+    console.print(Text.from_ansi(output.replace("\r\n", "\n").rstrip()))
     console.save_svg(str(DOCS / "plan.svg"), title="", theme=THEME, code_format=TEMPLATE, unique_id="plan")
 
 

@@ -3,16 +3,14 @@
 import csv
 import json
 import os
-import pty
 import subprocess
 import sys
-from contextlib import suppress
 
 import pytest
 import yaml
 
 from tests.cli.cluster import AGENT, EVERYTHING, LONG, NODES
-from tests.reports.objects import environment, node, nodeshare, numa, pod, save, workload, zone
+from tests.reports.objects import node, nodeshare, numa, on_a_terminal, pod, save, workload, zone
 from webhook.cli.rank import HEADINGS
 from webhook.cluster.files_yaml import to_json
 from webhook.reports.rank import COMPARATORS
@@ -30,19 +28,6 @@ REPORTS = {
 @pytest.fixture(scope="module")
 def snapshot(tmp_path_factory):
     return save(tmp_path_factory.mktemp("cluster") / "cluster.json", *EVERYTHING)
-
-
-def on_a_terminal(*arguments, env=None):
-    ours, theirs = pty.openpty()
-    command = [sys.executable, "-m", "webhook", *map(str, arguments)]
-    output = b""
-    with subprocess.Popen(command, stdout=theirs, env=environment({"TERM": "xterm", **(env or {})})):
-        os.close(theirs)
-        with suppress(OSError):  # how Linux reports the end
-            while chunk := os.read(ours, 65536):
-                output += chunk
-    os.close(ours)
-    return output.decode()
 
 
 @pytest.mark.parametrize("command", REPORTS)
@@ -122,6 +107,17 @@ def test_plan_reads_stdin_groups_equal_nodes_and_exits_1_where_a_pod_does_not_fi
     assert done.returncode == 1
     assert "n-1, n-2, n-3 and 2 more (4 cpu, 8Gi)" in done.stdout
     assert "n-0 is short of 200m cpu. In the way: default/batch." in done.stdout
+
+
+def test_plan_shortens_a_long_table_unless_asked(tmp_path):
+    snapshot = save(tmp_path / "a.json", AGENT, *(node(f"n-{cpu}", str(cpu)) for cpu in range(1, 31)))
+
+    short, whole = (
+        nodeshare("plan", "ds", "--snapshot", snapshot, *flags).stdout for flags in ([], ["--all"])
+    )
+
+    assert "... 6 more groups with 6 nodes" in short
+    assert (short.count(" cpu, 8Gi)"), whole.count(" cpu, 8Gi)")) == (24, 30)
 
 
 def test_plan_needs_no_cluster_for_an_imagined_node(tmp_path):

@@ -1,5 +1,6 @@
 """`nodes`, `gpus`, `topology` and `rank` on a real API server, and the ways in which reaching one fails."""
 
+import copy
 import json
 import os
 import random
@@ -13,7 +14,18 @@ import pytest
 
 from tests.e2e import tools
 from tests.e2e.processes import eventually, free_port
-from tests.reports.objects import container, environment, nodeshare, numa, obj, pod, zone
+from tests.e2e.topology_crd import TOPOLOGY_CRD
+from tests.reports.objects import (
+    container,
+    environment,
+    nodeshare,
+    numa,
+    obj,
+    on_a_terminal,
+    pod,
+    pod_metrics,
+    zone,
+)
 from webhook.cluster.files_yaml import to_json
 from webhook.resources import parse_quantity
 
@@ -164,6 +176,7 @@ def test_long_lists_are_read_whole_and_in_pages(plane):
     by_name = {entry["name"]: entry for entry in report(plane, "nodes")}
     assert by_name["crowded"]["cpu_reqs"] == "520m"
     assert eventually(lambda: lists() - before == 2)
+    assert "reading pods: 500" in on_a_terminal("nodes", "--kubeconfig", plane.kubeconfig)
     plane.delete("pods", namespace=namespace)
 
 
@@ -207,21 +220,46 @@ def test_rank_without_metrics_says_so_and_goes_on(plane):
     assert "skipping cpu-usage, elastic-cpu-usage" in done.stderr
 
 
+def test_usage_where_metrics_are_served_and_a_warning_where_they_are_refused(plane):
+    """A CRD stands in for metrics-server, at its path."""
+    namespace = plane.namespace()
+    plane.add_node("measured", BIG)
+    for name in ("a-idle", "b-busy"):
+        create(plane, namespace, pod(name, "measured", None, {"cpu": "2"}))
+    crd = copy.deepcopy(TOPOLOGY_CRD)
+    crd["metadata"]["name"] = "pods.metrics.k8s.io"
+    crd["spec"].update(
+        group="metrics.k8s.io", scope="Namespaced", names={"kind": "PodMetrics", "plural": "pods"}
+    )
+    crd["spec"]["versions"][0]["name"] = "v1beta1"
+    plane.create(crd)
+    path = f"/apis/metrics.k8s.io/v1beta1/namespaces/{namespace}/pods"
+    eventually(lambda: plane.request("POST", path, pod_metrics("b-busy", "1500000000n", "1Mi", namespace)).ok)
+
+    assert report(plane, "rank", "measured", "--by", "cpu-usage")[0]["values"] == {"cpu-usage": 0.75}
+    assert report(plane, "nodes", "measured")[0]["resources"]["cpu"]["usage"] == "1500m"
+
+    plane.kubectl("create", "clusterrole", "reader", "--verb=list", "--resource=nodes,pods")
+    plane.kubectl(
+        "create",
+        "clusterrolebinding",
+        "reader",
+        "--clusterrole=reader",
+        f"--serviceaccount={namespace}:default",
+    )
+    reader = plane.write_kubeconfig("reader", plane.token_of("default", namespace))
+    done = eventually(lambda: (run := nodeshare("nodes", "--kubeconfig", reader)).returncode == 0 and run)
+    [warning] = done.stderr.splitlines()
+    assert warning.startswith("warning: no usage from metrics.k8s.io: missing permission")
+    plane.delete("customresourcedefinitions", crd["metadata"]["name"])
+
+
 def test_topology_without_its_crd_then_waiting_for_a_resource(plane, tmp_path):
     assert_one_line(nodeshare("topology", "--kubeconfig", plane.kubeconfig), "no NodeResourceTopology CRD")
 
     with ThreadPoolExecutor(1) as pool:
         waiting = pool.submit(report, plane, "topology", "numa", "--wait-for", "memory", "--timeout", "2m")
-        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-        spec = {
-            "group": "topology.node.k8s.io",
-            "scope": "Cluster",
-            "names": {"kind": "NodeResourceTopology", "plural": "noderesourcetopologies"},
-            "versions": [{"name": "v1alpha2", "served": True, "storage": True, "schema": schema}],
-        }
-        approved = {"api-approved.kubernetes.io": "unapproved, for tests"}
-        name, api = "noderesourcetopologies.topology.node.k8s.io", "apiextensions.k8s.io/v1"
-        plane.create(obj("CustomResourceDefinition", name, api=api, annotations=approved, spec=spec))
+        name = plane.create(TOPOLOGY_CRD)["metadata"]["name"]
         eventually(lambda: plane.create(numa("numa", zone("node-0", cpu=(8, 8, 8)))))
         earlier = tmp_path / "earlier.yaml"
         earlier.write_text(plane.kubectl("get", name, "-o", "yaml").stdout)

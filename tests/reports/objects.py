@@ -2,8 +2,10 @@
 
 import json
 import os
+import pty
 import subprocess
 import sys
+from contextlib import suppress
 
 from webhook.cluster.files import Files
 
@@ -101,6 +103,21 @@ def nodeshare(*arguments, input=None, env=None):
         encoding="utf-8",
         check=False,
     )
+
+
+def on_a_terminal(*arguments, env=None):
+    """All that the command writes, to stdout and stderr."""
+    ours, theirs = pty.openpty()
+    command, output = [sys.executable, "-m", "webhook", *map(str, arguments)], b""
+    with subprocess.Popen(
+        command, stdout=theirs, stderr=theirs, env=environment({"TERM": "xterm", **(env or {})})
+    ):
+        os.close(theirs)
+        with suppress(OSError):  # how Linux reports the end
+            while chunk := os.read(ours, 65536):
+                output += chunk
+    os.close(ours)
+    return output.decode()
 
 
 def environment(more=None):

@@ -328,3 +328,18 @@ def test_a_namespace_among_the_manifests_keeps_a_label_that_it_does_not_mention(
     )
 
     assert cpus(report)["small"] == size
+
+
+@pytest.mark.parametrize(
+    ("containers", "reason"),
+    [
+        ([container("a", {"cpu": "-1"})], "unreadable"),
+        ([container("a"), container("a")], "unreadable"),
+        ([container("a", None, {"cpu": "1", "hugepages-big": "1"})], "refused"),
+    ],
+)
+def test_a_pod_that_cannot_exist_fails_the_plan(planned, containers, reason):
+    report = planned(workload("a", TENTH, containers=containers))
+
+    assert reason in reasons(on("small", report))
+    assert not report.ok

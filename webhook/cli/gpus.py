@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def gpus(
-    node: Annotated[str | None, typer.Argument(metavar="[NODE]", help="Only this node.")] = None,
+    node: Annotated[str | None, typer.Argument(metavar="NODE", help="Only this node.")] = None,
     selector: Selector = "",
     kubeconfig: Kubeconfig = None,
     context: Context = None,

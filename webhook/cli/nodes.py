@@ -17,7 +17,7 @@ class NodesFormat(StrEnum):
 
 
 def nodes(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Show this node, pod by pod.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="Show this node, pod by pod.")] = None,
     selector: Selector = "",
     sort_by: Annotated[
         str,

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from enum import StrEnum
 
 _CLEAR_LINE = "\r\x1b[K"
+_CHUNK = 1 << 20
 _FORMULA = re.compile(r"[=+@]|-(?![0-9.]+$)")
 
 
@@ -40,9 +41,15 @@ def emit(data: object, output: Format, table: Callable[[], Iterable[str]]) -> No
     import msgspec
 
     if output is Format.JSON:
-        text = msgspec.json.format(msgspec.json.encode(data), indent=2).decode()
-        # As escapes, so that neither a terminal nor a code page can change anything.
-        write(re.sub(r"[^\0-~]+", lambda match: json.dumps(match[0])[1:-1], text) + "\n")
+        # With escapes, so that neither a terminal nor a code page can change anything.
+        text = re.sub(
+            rb"[^\0-~]+",
+            lambda match: json.dumps(match[0].decode())[1:-1].encode(),
+            msgspec.json.format(msgspec.json.encode(data), indent=2),
+        )
+        for start in range(0, len(text), _CHUNK):  # a plan for thousands of nodes is too long to copy whole
+            write(text[start : start + _CHUNK].decode())
+        write("\n")
     else:
         from webhook.cli.output_yaml import to_yaml
 

@@ -1,4 +1,4 @@
-"""Writes YAML that kubectl and PyYAML read alike, several times as fast as `yaml.dump`."""
+"""Writes YAML that kubectl and PyYAML read alike. `yaml.dump` leaves `1e3` and `y` unquoted."""
 
 from collections.abc import Iterator
 from functools import lru_cache

@@ -14,9 +14,7 @@ from webhook.cluster.errors import NoKubeconfigError
 def plan(
     targets: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="[TYPE/NAME]...", help="Workloads in the cluster, such as daemonset/fluent-bit."
-        ),
+        typer.Argument(metavar="TYPE/NAME", help="Workloads in the cluster, such as daemonset/fluent-bit."),
     ] = None,
     filenames: Annotated[
         list[Path] | None,
@@ -49,6 +47,9 @@ def plan(
     all_namespaces: Annotated[
         bool, typer.Option("--all-namespaces", "-A", help="Look for TYPE in every namespace.")
     ] = False,
+    all_groups: Annotated[
+        bool, typer.Option("--all", help="Show every group of nodes, however many.")
+    ] = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     snapshot: Snapshots = None,
@@ -78,7 +79,7 @@ def plan(
         manifests = Files(filenames, namespace or source.namespace, recursive) if filenames else None
         scope = "" if all_namespaces else namespace or None
         report = plan(source, manifests, targets or (), namespace=scope, settings=tried, new_nodes=new_nodes)
-    emit(report, output, lambda: lines(report))
+    emit(report, output, lambda: lines(report, all_groups=all_groups))
     if not report.ok:
         raise typer.Exit(1)
 

@@ -9,41 +9,69 @@ from webhook.cli.table import Cell, Row, Styled, paragraphs, sentence, table
 from webhook.model.names import CPU, MEMORY
 from webhook.model.objects import Resources
 from webhook.model.pods import POD_LEVEL
-from webhook.reports.plan.result import Admission, ClusterTotals, NodePlan, Plan, Remark, Size, WorkloadPlan
+from webhook.reports.plan.result import (
+    ERRORS,
+    Admission,
+    ClusterTotals,
+    NodePlan,
+    Plan,
+    Remark,
+    Size,
+    WorkloadPlan,
+)
 from webhook.reports.tenants import POD_SLOTS
 from webhook.resources import Quantity, parse_quantity
 
+_GROUPS = 24
 _NAMES = 3
+_NAMES_WIDTH = 45
 _MISFITS = 10
 _BLOCKERS = 5
-_ERRORS = ("bad-setting", "refused")
 
 
-def lines(plan: Plan) -> Iterator[str]:
+def lines(plan: Plan, *, all_groups: bool) -> Iterator[str]:
     unmatched = [] if plan.workloads else sentence("The policies select no workload.")
     yield from paragraphs(
-        _notes(plan.notes), unmatched, *map(_workload, plan.workloads), _cluster(plan.cluster)
+        _notes(plan.notes),
+        unmatched,
+        *(_workload(each, all_groups) for each in plan.workloads),
+        _cluster(plan.cluster),
     )
 
 
-def _workload(workload: WorkloadPlan) -> Iterator[str]:
+def _workload(workload: WorkloadPlan, all_groups: bool) -> Iterator[str]:
     heading = (
         f"{workload.kind} {workload.namespace}/{workload.name} on {counted(len(workload.nodes), 'node')}"
     )
     yield from paragraphs(
         [*sentence(heading, "bold"), *_notes(workload.notes, "  ")],
-        table(["CONTAINER", "RESOURCE", "REQUEST", "LIMIT"], _rows(workload), "  ") if workload.nodes else [],
+        table(["CONTAINER", "RESOURCE", "REQUEST", "LIMIT"], _rows(workload, all_groups), "  ")
+        if workload.nodes
+        else [],
         _misfits(workload),
         _summary(workload),
     )
 
 
-def _rows(workload: WorkloadPlan) -> Iterator[Row]:
+def _rows(workload: WorkloadPlan, all_groups: bool) -> Iterator[Row]:
     if workload.admission and any(node.status.startswith("sized") for node in workload.nodes):
         yield Styled("At admission, before a node is chosen", "cyan")
         yield from _size_rows(workload.admission, workload.admission)
         yield from _note_rows(workload.admission.notes, workload.notes)
-    for group in _groups(workload.nodes):
+    groups, half = _groups(workload.nodes), _GROUPS // 2
+    between = [] if all_groups else groups[half:-half]
+    if not between:
+        yield from _group_rows(groups, workload)
+        return
+    yield from _group_rows(groups[:half], workload)
+    nodes = counted(sum(map(len, between)), "node")
+    yield Styled(f"... {counted(len(between), 'more group')} with {nodes}: --all shows them", "cyan")
+    yield from _note_rows(dict.fromkeys(note for group in between for note in group[0].notes), workload.notes)
+    yield from _group_rows(groups[-half:], workload)
+
+
+def _group_rows(groups: Iterable[Sequence[NodePlan]], workload: WorkloadPlan) -> Iterator[Row]:
+    for group in groups:
         node = group[0]
         yield Styled(_group_heading(group), "cyan" if node.fits else "red")
         yield from _size_rows(node.before, node)
@@ -69,8 +97,9 @@ def _group_heading(group: Sequence[NodePlan]) -> str:
     for resource in (CPU, MEMORY):
         amounts = sorted({node.allocatable[resource] for node in group}, key=parse_quantity)
         spans.append(" to ".join(dict.fromkeys(short(each, resource) for each in (amounts[0], amounts[-1]))))
-    names = some(sorted(node.node for node in group), _NAMES)
-    return f"{names} ({spans[0]} cpu, {spans[1]}){'' if group[0].fits else ': does not fit'}"
+    names = sorted(node.node for node in group)
+    shown = _NAMES if sum(map(len, names[:_NAMES])) <= _NAMES_WIDTH else 1
+    return f"{some(names, shown)} ({spans[0]} cpu, {spans[1]}){'' if group[0].fits else ': does not fit'}"
 
 
 def _size_rows(before: Size, after: NodePlan | Admission) -> Iterator[Row]:
@@ -102,7 +131,7 @@ def _notes(notes: Iterable[Remark], indent: str = "") -> Iterator[str]:
 
 
 def _note(note: Remark) -> Styled:
-    if note.reason in _ERRORS:
+    if note.reason in ERRORS:
         return Styled(f"error: {note.message}", "red")
     return Styled(f"note: {note.message}", "yellow")
 

@@ -1,6 +1,6 @@
 """Lays out tables and sentences. All text passes through `plain` here, and nothing is ever cut off.
 
-Columns are aligned as kubectl aligns them. rich's own tables take a millisecond a row.
+Columns are aligned as kubectl aligns them. rich's own tables cut long names off, and are slow at this length.
 """
 
 import os

@@ -27,7 +27,7 @@ def _seconds(text: str) -> float:
 
 
 def topology(
-    node: Annotated[str | None, typer.Argument(metavar="[NODE]", help="Only this node.")] = None,
+    node: Annotated[str | None, typer.Argument(metavar="NODE", help="Only this node.")] = None,
     against: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Compare what is available with this snapshot.")
     ] = None,

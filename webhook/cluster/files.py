@@ -52,10 +52,6 @@ class Files(Source):
                     raise document.quantity_error(error) from error
         return bool(documents)
 
-    def get(self, kind: Kind[T], name: str, namespace: str = "") -> T | None:
-        document = self._documents(kind).get((namespace, name))
-        return _decoded(kind, document, namespace) if document else None
-
     def _documents(self, kind: Kind[T]) -> dict[tuple[str, str], Document]:
         """A slip in `kind` or `apiVersion` must not make an object vanish from a report."""
         found: dict[tuple[str, str], Document] = {}

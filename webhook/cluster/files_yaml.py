@@ -1,7 +1,7 @@
 """Turns YAML into JSON as kubectl does.
 
 It builds on libyaml's events. PyYAML's own loaders read some scalars differently (`1e3`, `y`, dates, `1:30`),
-have no bound on nesting or aliases, and need about 60 times a file's size in memory.
+have no bound on nesting or aliases, and hold a whole List as nodes before they build any of it.
 """
 
 import math

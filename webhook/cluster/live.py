@@ -50,14 +50,6 @@ class Cluster(Source):
             raise
         return True
 
-    def get(self, kind: Kind[T], name: str, namespace: str = "") -> T | None:
-        try:
-            return self._runner.run(self._client.get(kind, name, namespace))
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
-
 
 @contextmanager
 def open_cluster(

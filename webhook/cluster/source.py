@@ -32,10 +32,6 @@ class Source(ABC):
         `hint` is a query, such as `fieldSelector`, that spares a cluster work. Files ignore it: filter too.
         """
 
-    @abstractmethod
-    def get(self, kind: Kind[T], name: str, namespace: str = "") -> T | None:
-        """None if there is no such object."""
-
     def fill(self, state: ClusterState) -> ClusterState:
         """Add all that sizing reads."""
         for kind, table in tables(state):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime
 from functools import lru_cache
+from typing import Annotated
 
 import msgspec
 
@@ -37,7 +38,7 @@ class _ContainerStatus(ContainerStatus):
 
 
 class _Status(LiveStatus):
-    start_time: datetime | None = None
+    start_time: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
     qos_class: Qos | None = None
     container_statuses: tuple[_ContainerStatus, ...] = ()
     init_container_statuses: tuple[_ContainerStatus, ...] = ()

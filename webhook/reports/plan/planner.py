@@ -1,18 +1,22 @@
 """Plans one workload."""
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
+from functools import lru_cache
 
 import msgspec
+from msgspec.structs import replace
 
 from webhook.model.eligibility import eligible_nodes
 from webhook.model.names import CPU, LABEL, MEMORY, opt_in
-from webhook.model.nodes import Amounts, Node
+from webhook.model.nodes import Amounts, Node, Shape
 from webhook.model.objects import Resources
 from webhook.model.pods import sizes_of
 from webhook.model.state import ClusterState
 from webhook.model.validation import violation
 from webhook.reports.plan.occupancy import Occupancy
 from webhook.reports.plan.result import (
+    ERRORS,
+    REFUSED,
     Admission,
     Blocker,
     NodePlan,
@@ -23,12 +27,11 @@ from webhook.reports.plan.result import (
 )
 from webhook.reports.plan.rollout import rollout
 from webhook.reports.plan.workloads import Candidate
-from webhook.reports.tenants import POD_SLOTS, BoundPod, Load, add, load_of, quantities
+from webhook.reports.tenants import POD_SLOTS, BoundPod, Load, Quantities, add, load_of, quantities
+from webhook.resources import QuantityError
 from webhook.sizing import Reason, Result, prepare, size, size_unpinned
 from webhook.sizing.lint import workload_notes
 from webhook.sizing.result import ANY_NODE
-
-_REFUSED = "refused"
 
 
 class _Outcome(msgspec.Struct, eq=False, gc=False):
@@ -104,7 +107,7 @@ class Planner:
         return WorkloadPlan(
             *candidate.identity,
             priority=self._pod.spec.priority or 0,
-            ok=fits and not reasons & {Reason.BAD_SETTING, _REFUSED},
+            ok=fits and not reasons & ERRORS,
             notes=notes,
             admission=admission,
             nodes=plans,
@@ -138,7 +141,10 @@ class Planner:
         return self._outcomes[key]
 
     def _outcome(self, result: Result) -> _Outcome:
-        spec, sizes = self._pod.spec, result.wanted
+        spec = self._pod.spec
+        if not result.wanted:  # sizing could not read the pod
+            result = replace(result, wanted=sizes_of(spec))
+        sizes = result.wanted
         notes = (*map(Remark.of, result.notes), *self._refusals(result))
         return _Outcome(result, Size.of(spec, sizes), Load.of(spec, sizes), notes)
 
@@ -146,8 +152,12 @@ class Planner:
         limits = self._state.limits(self._namespace)
         held = {resource for each in result.wanted.values() for _, resource in each.nanos}
         for resource in sorted(held.union(limits.container, limits.pod)):
-            if problem := violation(self._pod.spec, result.wanted, resource, limits):
-                yield Remark(_REFUSED, f"the API server would refuse the pod: for {resource}, {problem}")
+            try:
+                problem = violation(self._pod.spec, result.wanted, resource, limits)
+            except QuantityError as error:  # the size in the name of huge pages
+                problem = str(error)
+            if problem:
+                yield Remark(REFUSED, f"the API server would refuse the pod: for {resource}, {problem}")
 
     def _status(self, outcome: _Outcome, node: str) -> str:
         return outcome.result.status(node) if self._subject else f"skipped: {self._unsized}"
@@ -169,7 +179,7 @@ class Planner:
             notes=outcome.notes,
             before=self._size_of(old[0]) if old else self._declared.size,
             rollout=rollout(old, wanted, self._state, room) if old and reached else None,
-            allocatable=quantities({name: node.shape.allocatable.get(name, 0) for name in (CPU, MEMORY)}),
+            allocatable=_allocatable(node.shape),
             short_of=quantities(short),
             in_the_way=[Blocker(pod.namespace, pod.name, pod.priority) for pod in blockers],
             fits_without_them=enough,
@@ -224,7 +234,12 @@ class Planner:
         return False
 
 
-def _range(loads: Collection[Load]) -> tuple[Resources, Resources, dict[str, str]]:
+@lru_cache(maxsize=4096)
+def _allocatable(shape: Shape) -> Quantities:
+    return quantities({name: shape.allocatable.get(name, 0) for name in (CPU, MEMORY)})
+
+
+def _range(loads: Collection[Load]) -> tuple[Resources, Resources, Quantities]:
     least: list[Amounts] = []
     most: list[Amounts] = []
     for sides in ([load.requests for load in loads], [load.limits for load in loads]):

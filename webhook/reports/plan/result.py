@@ -5,7 +5,11 @@ import msgspec
 from webhook.model.objects import PodSpec, Resources
 from webhook.model.pods import POD_LEVEL, Sizes, long_running, resources_of
 from webhook.reports.tenants import Quantities
-from webhook.sizing import Note
+from webhook.sizing import Note, Reason
+
+REFUSED = "refused"
+ERRORS = {Reason.BAD_SETTING.value, Reason.UNREADABLE.value, REFUSED}
+"""The reasons that fail a plan."""
 
 
 class Remark(msgspec.Struct, frozen=True, gc=False):
