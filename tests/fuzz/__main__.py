@@ -1,0 +1,77 @@
+"""`make fuzz ARGS="TARGET..."`. Each find belongs in tests/sizing/test_fuzz_finds.py."""
+
+import argparse
+import multiprocessing
+import os
+import re
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import atheris
+
+from tests.fuzz.seeds import SEEDS, WORDS
+
+SLOW_SECONDS = 0.25  # of CPU time for one input, with the fuzzer's instrumentation
+HANG_SECONDS = 30
+MAX_BYTES = 2048  # twice the longest value of a setting
+
+
+def fuzz(name, seconds, folder):
+    """In a process of its own, since libFuzzer ends it."""
+    with (folder / "log").open("w") as log:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(log.fileno(), stream.fileno())
+    with atheris.instrument_imports(include=["webhook", "tests"]):
+        from tests.fuzz import targets
+    target = getattr(targets, name)
+
+    latest = os.open(folder / "latest", os.O_CREAT | os.O_WRONLY)
+
+    def attempt(data):
+        text, started = data.decode(errors="ignore"), time.process_time()
+        os.pwrite(latest, f"{text!a}\n".encode(), 0)  # a hang or a crash leaves no time to say it
+        target(text)
+        assert time.process_time() - started < SLOW_SECONDS, "the input is slow"
+
+    corpus, words = folder / "corpus", folder / "words"
+    corpus.mkdir()
+    for index, seed in enumerate(SEEDS[name]):
+        (corpus / str(index)).write_text(seed)
+    words.write_text("".join('"{}"\n'.format("".join(f"\\x{b:02x}" for b in w.encode())) for w in WORDS))
+    flags = [f"-max_total_time={seconds}", f"-max_len={MAX_BYTES}", f"-timeout={HANG_SECONDS}"]
+    flags += ["-len_control=20", "-print_final_stats=1", f"-dict={words}", f"-artifact_prefix={folder}/find-"]
+    atheris.Setup([name, *flags, str(corpus)], attempt)
+    atheris.Fuzz()
+
+
+def survives(name, seconds):
+    with tempfile.TemporaryDirectory(prefix="nodeshare-fuzz-") as path:
+        folder = Path(path)
+        process = multiprocessing.get_context("fork").Process(target=fuzz, args=(name, seconds, folder))
+        process.start()
+        process.join()
+        log = (folder / "log").read_text(errors="replace")
+        if process.exitcode == 0:
+            runs = int(re.search(r"number_of_executed_units: (\d+)", log)[1])
+            print(f"{name}: nothing found in {runs:,} inputs", flush=True)
+            return True
+        print(log.rpartition("=== Uncaught Python exception: ===")[2].partition("SUMMARY")[0][-3000:])
+        print(f"{name}: FOUND {(folder / 'latest').read_text().splitlines()[0]}", flush=True)
+        return False
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
+    parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"{', '.join(SEEDS)}; default: all")
+    parser.add_argument("--seconds", type=int, default=180, help="for each target")
+    options = parser.parse_args()
+    if unknown := set(options.targets) - set(SEEDS):
+        parser.error(f"no target {', '.join(unknown)}; there are {', '.join(SEEDS)}")
+    failed = [name for name in options.targets or SEEDS if not survives(name, options.seconds)]
+    sys.exit(bool(failed))
+
+
+if __name__ == "__main__":
+    main()
