@@ -130,7 +130,7 @@ def test_a_broken_or_deleted_policy_moves_nothing(plane, space):
     space.set_policy({"request-cpu": "20%", "request-memory": "4GB"})
     eventually(lambda: space.causes() == [(name, "bad-setting")])
     plane.delete("sizingpolicies", "sizes", space.name)
-    eventually(lambda: space.causes() == [(name, "bad-setting"), (name, "not-sized")])
+    eventually(lambda: space.causes() == [(name, "bad-setting"), (name, "settings-gone")])
     assert space.versions() == versions
 
 

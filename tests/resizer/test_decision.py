@@ -221,8 +221,14 @@ class TestWhatMovesNothing:
         cluster, subject = sized
         cluster.state.policies.remove(f"{NAMESPACE}/sizes")
         decision = cluster.decide(subject)
-        assert outcome(decision) == (Verdict.HELD, [Hold.NOT_SIZED])
+        assert outcome(decision) == (Verdict.HELD, [Hold.SETTINGS_GONE])
         assert shown(decision.wanted) == {"app": APP["resources"]}
+
+    def test_a_deleted_policy_that_bounded_the_pods_own_settings(self):
+        cluster = Cluster(policy({"maximum-cpu": "200m"}))
+        subject = running(cluster.admitted(pod(TENTH, APP)))
+        cluster.state.policies.remove(f"{NAMESPACE}/sizes")
+        assert outcome(cluster.decide(subject)) == (Verdict.HELD, [Hold.SETTINGS_GONE])
 
     def test_a_node_that_left_the_cache(self, sized):
         cluster, subject = sized

@@ -10,7 +10,7 @@ from webhook.cluster.kinds import PODS
 from webhook.cluster.source import Source
 from webhook.model.nodes import Amounts, Shape
 from webhook.model.objects import Pod, Resources
-from webhook.model.pods import properties_of, resources_of, room_for
+from webhook.model.pods import properties_of, resources_of, room_for, sizes_of
 from webhook.model.state import ClusterState
 from webhook.reports.tenants import NOT_TERMINATED
 from webhook.sizing.record import read_history
@@ -69,6 +69,7 @@ def audit(source: Source, namespace: str = "") -> list[Finding]:
             waiting[owner_of(pod)].append(findings[-1])
 
     def look_at(pod: LivePod) -> None:
+        sizes_of(pod.spec)  # a bad quantity in a file is an error, where sizing would pass over the pod
         decision = decide(pod, state)
         if decision.could_grow and pod.spec.node_name:
             cramped.append(pod)

@@ -5,7 +5,7 @@ from enum import StrEnum
 import msgspec
 
 from webhook.model.eligibility import pinned_node
-from webhook.model.names import DECLARED
+from webhook.model.names import DECLARED, STATUS
 from webhook.model.nodes import Amounts, Node
 from webhook.model.pods import Qos, Sizes, qos_class, sizes_of
 from webhook.model.state import ClusterState
@@ -18,7 +18,6 @@ from webhook.sizing.resize_aim import (
     ignore_wobble,
     keep_for_dropped_per,
     keep_unshrunk,
-    settings_digest,
     sized_on,
 )
 from webhook.sizing.resize_holds import Hold, Holds
@@ -113,7 +112,7 @@ def _aim(
     subject: Subject, node: Node, state: ClusterState, room: Amounts, history: History
 ) -> tuple[Decision, set[str]]:
     """A decision whose target is still the whole aim, and the resources that settings size."""
-    current, digest = subject.current, settings_digest(subject, node)
+    current, digest = subject.current, subject.settings_on(node).digest
     result, sized = sized_on(subject, node, state, room)
     aim, fit = copied(result.wanted), subject.settings_on(node).fit
     unshrunk = sized_on(subject, node, state, None)[0].wanted if fit else result.wanted
@@ -150,6 +149,8 @@ def _barred(pod: LivePod, subject: Subject, node: Node, state: ClusterState) -> 
         return Hold.OPTED_OUT
     if is_resized_by_other(pod, subject.current, subject.record):
         return Hold.RESIZED_BY_OTHER
+    if not subject.policy and " by policy " in pod.metadata.annotations.get(STATUS, "").partition(":")[0]:
+        return Hold.SETTINGS_GONE  # its annotations alone may lack the policy's bounds
     if not state.namespaces.get(pod.metadata.namespace):
         return Hold.NAMESPACE
     return None if pod.spec.node_name else Hold.NOT_BOUND
@@ -167,7 +168,7 @@ def _without_settings(pod: LivePod) -> Decision:
         current = sizes_of(pod.spec)
         declared = recover_declared(current, read_record(pod.metadata.annotations) or {})
         if declared != current:
-            return _held(current, declared, {Hold.NOT_SIZED: "its settings are gone"})
+            return _held(current, declared, {Hold.SETTINGS_GONE: ""})
     return Decision(Verdict.IGNORED)
 
 

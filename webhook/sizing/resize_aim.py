@@ -19,10 +19,6 @@ TOLERANCE = Fraction(2, 100)
 """How far a node's cpu, memory and storage may move before its pods follow."""
 
 
-def settings_digest(subject: Subject, node: Node | None) -> str:
-    return subject.settings_on(node).digest
-
-
 def sized_on(
     subject: Subject, node: Node, state: ClusterState, room: Amounts | None
 ) -> tuple[Result, set[str]]:

@@ -9,6 +9,7 @@ class Hold(StrEnum):
     # There is no wanted size to go to.
     BAD_SETTING = "bad-setting"
     NO_NODE = "no-node"
+    SETTINGS_GONE = "settings-gone"
     NOT_SIZED = "not-sized"
     PER_DROPPED = "per-dropped"
     # The pod is not ours to resize.
@@ -42,6 +43,7 @@ _RECREATE = "recreate the pod"
 _TEXTS = {
     Hold.BAD_SETTING: ("its settings are bad", "correct them"),
     Hold.NO_NODE: ("its node is not known", "check that the node exists, and is in the snapshot if any"),
+    Hold.SETTINGS_GONE: ("the policy or settings that sized it are gone", f"bring them back, or {_RECREATE}"),
     Hold.NOT_SIZED: ("it keeps values that nothing sizes now", f"{_RECREATE} to get the declared ones"),
     Hold.PER_DROPPED: ("a 'per' resource dropped to 0 on its node", f"bring it back, or {_RECREATE}"),
     Hold.NOT_BOUND: ("it is not bound to its node yet", f"wait for the scheduler, or {_RECREATE}"),

@@ -1,0 +1,47 @@
+import msgspec
+import pytest
+
+from tests.builders import container, pod, resources, sidecar
+from tests.resizer.pods import Cluster, running, stored
+from webhook.controllers.slim import slim
+from webhook.sizing.resize import decide
+from webhook.sizing.resize_pod import LivePod
+
+APP = container(
+    "app", "cpu=100m", resizePolicy=[{"resourceName": "memory", "restartPolicy": "RestartContainer"}]
+)
+WHOLE = {"request-cpu": "100%", "request-memory": "1%"}
+PIN = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n1"]}]}
+AFFINITY = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [PIN]}}}
+
+
+def live(subject, name="p", **metadata):
+    subject = running(running(stored(subject, name)), pending="Deferred")
+    return msgspec.convert(subject | {"metadata": subject["metadata"] | metadata}, LivePod)
+
+
+@pytest.mark.parametrize(
+    "subject",
+    [
+        live(pod(WHOLE, APP, initContainers=[sidecar("log", "cpu=1")], overhead={"cpu": "250m"})),
+        live(pod(WHOLE, APP, resources=resources("cpu=1"))),
+        live(pod(WHOLE, APP, node=None, affinity=AFFINITY)),
+        live(
+            pod({"app/request-cpu": "1", "node-specific-sizing.manomano.tech/limit-cpu-fraction": "1"}, APP)
+        ),
+        live(pod(WHOLE, APP), annotations={"nodeshare.io/request-cpu": "1", "vpaUpdates": "x"}),
+        live(pod(WHOLE, APP), managedFields=[{"manager": "someone", "subresource": "resize"}]),
+        live(pod({"request-cpu": "100m"}, APP)),
+    ],
+)
+def test_a_slim_pod_gets_the_same_decision(subject):
+    state = Cluster().state
+    assert decide(slim(subject), state) == decide(subject, state)
+
+
+def test_equal_parts_are_held_once_and_others_annotations_not_at_all():
+    one, other = (slim(live(pod(WHOLE | {"example.com/large": "x" * 9999}, APP), name)) for name in "ab")
+    assert one.spec.containers is other.spec.containers
+    assert one.status is other.status
+    assert one.metadata.labels is other.metadata.labels
+    assert len(one.metadata.annotations) == len(WHOLE)
