@@ -11,13 +11,14 @@ from benchmarks.load import Connection, paced, percentile
 from benchmarks.reviews import Series
 from benchmarks.rounds import Contender, Floor, Opa, ratio, take_turns
 from benchmarks.table import progress, require
-from benchmarks.workloads import NAMESPACE, Agent
+from benchmarks.workloads import NAMESPACE, USUAL
 from tests import builders
 from tests.e2e.processes import eventually
 from tests.e2e.proxy import Proxy
 
 PARTS = ("throughput", "policies", "churn", "latency")
 POLICIES = 1000
+REQUESTS = "apiserver_request_total"
 HEARTBEATS, PACE = 100, 1000  # a second
 SHARE, MS = "{:.2f}", "{:.1f} ms"
 
@@ -129,9 +130,7 @@ def _policy(number):
     labels = builders.ENABLED | {"app": "log-agent" if number == POLICIES - 1 else f"other-{number}"}
     override = {"nodeSelector": {"matchLabels": {"pool": "gpu"}}, "settings": {"request-memory": "512Mi"}}
     selector = {"matchLabels": labels}
-    return builders.policy(
-        Agent().settings(), f"sizes-{number:04}", NAMESPACE, selector, overrides=[override]
-    )
+    return builders.policy(USUAL.settings(), f"sizes-{number:04}", NAMESPACE, selector, overrides=[override])
 
 
 def _churn(bench, series, replica, floor_server):
@@ -179,7 +178,7 @@ def _latency(bench, series, replica, floor):
 def _relist(bench, series, replica, proxy):
     """The watches are cut, and a node that was added meanwhile shows when the replica has caught up."""
     cluster = bench.cluster
-    pages = cluster.requests(verb="LIST", resource="nodes")
+    pages = cluster.metric(REQUESTS, verb="LIST", resource="nodes")
     with paced(replica.port, series, PACE, 90) as latencies:
         proxy.sending.clear()
         proxy.cut()
@@ -189,7 +188,7 @@ def _relist(bench, series, replica, proxy):
             lambda: replica.metric("nodeshare_cache_objects", resource="nodes") > cluster.nodes, 80, 0.5
         )
     cluster.delete("nodes", "the-last-by-name")
-    pages = cluster.requests(verb="LIST", resource="nodes") - pages
+    pages = cluster.metric(REQUESTS, verb="LIST", resource="nodes") - pages
     require(pages, "the cut caused no relist")
     note = f"p99 {percentile(latencies, 0.99):.1f}, {pages:.0f} pages, {len(latencies):,} reviews"
     bench.table.row("longest request during a relist", latencies[-1], MS, most=50, note=note)

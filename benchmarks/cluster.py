@@ -12,7 +12,7 @@ from benchmarks.workloads import NAMESPACE
 from tests import builders
 from tests.e2e.api import STRATEGIC
 from tests.e2e.controlplane import ControlPlane
-from tests.e2e.processes import free_port, total
+from tests.e2e.processes import free_port
 from tests.e2e.replica import Replica, install
 
 WRITERS = 8
@@ -25,8 +25,8 @@ def in_parallel(action, items):
 
 
 class Cluster(ControlPlane):
-    def __init__(self, nodes):
-        super().__init__()
+    def __init__(self, nodes, **options):
+        super().__init__(**options)
         self.nodes = nodes
 
     def __enter__(self):
@@ -59,9 +59,10 @@ class Cluster(ControlPlane):
         finally:
             self._move(machine.ALL_CORES)
 
-    def requests(self, **labels):
-        """How many the API server has answered, by its own count."""
-        return total(self.request("GET", "/metrics").body, "apiserver_request_total", **labels)
+    def give_way(self):
+        """For good, the control plane gets only the CPU time that nothing else wants."""
+        for process in self.processes.values():
+            machine.lower_priority(process.pid)
 
     def _move(self, cores):
         for process in self.processes.values():

@@ -24,9 +24,11 @@ def on_cores(cores):
 
 
 def move(pid, cores):
-    for thread in Path(f"/proc/{pid}/task").iterdir():
-        with suppress(ProcessLookupError):
-            os.sched_setaffinity(int(thread.name), cores)
+    _for_each_thread(pid, lambda thread: os.sched_setaffinity(thread, cores))
+
+
+def lower_priority(pid):
+    _for_each_thread(pid, lambda thread: os.setpriority(os.PRIO_PROCESS, thread, 19))
 
 
 def cpu_seconds(pid):
@@ -44,3 +46,9 @@ def peak_mib(pid):
 
 def _status_mib(pid, field):
     return int(re.search(rf"{field}:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+
+
+def _for_each_thread(pid, action):
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(ProcessLookupError):
+            action(int(thread.name))

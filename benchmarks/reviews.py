@@ -13,8 +13,8 @@ from functools import cached_property, lru_cache
 import msgspec
 
 from benchmarks import fleet
-from benchmarks.table import require
-from benchmarks.workloads import VALUES, Agent, agent_workload, units
+from benchmarks.table import WrongResultError, require
+from benchmarks.workloads import USUAL, VALUES, agent_workload, units
 from tests.e2e.record import recording, reviews_of
 from tests.e2e.replica import REGISTRATIONS
 
@@ -51,7 +51,7 @@ class Series:
     """The pod has no settings of its own."""
 
     def agent(self, number):
-        agent = Agent()
+        agent = USUAL
         if self.declared_differ:
             # The periods share no factor, so no two reviews of a run declare the same.
             a, b, c, d = number % 499, number % 503, number % 509, number % 521
@@ -89,22 +89,29 @@ class Series:
         for container in spec["containers"]:
             for side, resource in VALUES:
                 container["resources"][side][resource] = next(holes)
-        for key in Agent().settings():
+        for key in USUAL.settings():
             if self.by_policy:
                 del meta["annotations"][f"nodeshare.io/{key}"]
             elif key.endswith("-fraction"):
                 meta["annotations"][f"nodeshare.io/{key}"] = next(holes)
         return _HOLE.split(json.dumps(review, separators=(",", ":")))
 
+    def read(self, answer):
+        """The number of the review that it answers, and the pod's sizes after its patch."""
+        response = _decode_reply(answer).response
+        require(response.allowed, "a pod was refused")
+        number = int(response.uid.removeprefix(_UID))
+        declared = self.agent(number).declared
+        return number, _patched(declared, response.patch) if response.patch else declared
+
     def check(self, answer, *, totals_only=False):
         """Raises unless the answer admits the pod at the right size. Returns the review's number."""
-        response = _decode_reply(answer).response
-        require(response.allowed and response.patch, f"not sized: {answer[:1000]}")
-        number = int(response.uid.removeprefix(_UID))
-        got, expected = _patched(self.agent(number).declared, response.patch), self.expected(number)
+        number, got = self.read(answer)
+        expected = self.expected(number)
         if totals_only:
             got, expected = ([*map(sum, zip(*each, strict=True))] for each in (got, expected))
-        require(got == expected, f"review {number} got {got}, not {expected}")
+        if got != expected:
+            raise WrongResultError(f"review {number} got {got}, not {expected}: {answer[:2000]}")
         return number
 
     @cached_property

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from tests import builders
 
-NAMESPACE = "agents"
+NAMESPACE, SERVICES = "agents", "services"
+SERVICE_MILLICORES = 100
 MEBI = 2**20
 VALUES = [(side, resource) for side in ("requests", "limits") for resource in ("cpu", "memory")]
 """The order of the four numbers in each tuple here. They count millicores and Mi."""
@@ -49,6 +50,9 @@ class Agent(NamedTuple):
         return tuple(first), tuple(second)
 
 
+USUAL = Agent()
+
+
 def units(quantity, resource):
     """Millicores or Mi, from any spelling of a whole number of them."""
     number = quantity.rstrip("mkKMGTi")
@@ -67,8 +71,17 @@ def sizes_of(containers):
     )
 
 
-def agent_workload(kind="DaemonSet", name="log-agent"):
-    agent = Agent()
+def service_workload(name, kind="ReplicaSet"):
+    """One that is not ours. It requests `SERVICE_MILLICORES`."""
+    env = [{"name": f"OPTION_{number}", "value": f"value-{number}"} for number in range(6)]
+    probe = {"httpGet": {"path": "/ready", "port": 8080}}
+    requests = f"cpu={SERVICE_MILLICORES}m memory=128Mi"
+    container = builders.container("app", requests, "memory=256Mi", env=env, readinessProbe=probe)
+    template = builders.pod({}, container, node=None, labels={"team": name[-1]})
+    return builders.workload(template, kind, name, namespace=SERVICES)
+
+
+def agent_workload(kind="DaemonSet", agent=USUAL, name="log-agent"):
     spelled = iter(agent.quantities())
     host_paths = {
         "logs": "/var/log",

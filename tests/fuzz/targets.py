@@ -1,6 +1,7 @@
 """Each target takes any text and raises if the product misreads it. None of them needs atheris."""
 
 import json
+import re
 from collections import Counter
 
 from tests import builders
@@ -18,6 +19,7 @@ from webhook.sizing.keys import SettingError, Verb, parse_key
 from webhook.sizing.record import read_history, read_record, write_record
 from webhook.sizing.values import Formula, parse_value
 
+_EXPONENT_SIGN = re.compile(r"(?<=[0-9.][eE])\+(?=[0-9])")
 _NODE = builders.node("cpu=7910m memory=31Gi pods=110 hugepages-2Mi=1Gi nvidia.com/gpu=4")
 _WEBHOOK = builders.Webhook(_NODE)
 _CONTAINERS = (
@@ -47,7 +49,7 @@ def formulas(text):
         if not isinstance(formula, Formula):
             continue
         sums = Counter()
-        for term in filter(str.strip, text.replace("e+", "e").replace("E+", "E").split("+")):
+        for term in filter(str.strip, _EXPONENT_SIGN.sub("", text).split("+")):
             amount, *per = term.split()
             if term.rstrip().endswith("%"):
                 sums["%"] += reference.fraction(term.strip())
