@@ -83,7 +83,15 @@ def test_a_rollout_keeps_both_replicas_until_a_new_one_is_ready(plane, applied):
 
 
 def test_the_permissions_are_exactly_these(plane, applied):
-    watched = ["nodes", "namespaces", "limitranges", "noderesourcetopologies", "sizingpolicies", "pods"]
+    watched = [
+        "nodes",
+        "namespaces",
+        "limitranges",
+        "resourcequotas",
+        "noderesourcetopologies",
+        "sizingpolicies",
+        "pods",
+    ]
     watched.append("mutatingwebhookconfigurations=nodeshare")
     everywhere = {f"{verb} {resource}" for verb in ("list", "watch") for resource in watched} | {
         "get nodes",

@@ -169,6 +169,15 @@ def test_fit_reads_the_nodes_pods(plane, nodes):
     assert sized(plane, namespace, pod(fitting, container("a"), node="other")).requests("cpu") == ["2"]
 
 
+def test_no_limit_is_removed_that_a_quota_needs(plane, controllers, nodes):
+    nodes(node())
+    namespace, declared = plane.namespace(), pod({"limit-cpu": "none"}, container("a", "cpu=1", "cpu=1"))
+    assert sized(plane, namespace, declared).limits("cpu") == [None]
+    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "limits"}}
+    plane.create(quota | {"spec": {"hard": {"limits.cpu": "10"}}}, namespace)
+    eventually(lambda: sized(plane, namespace, declared).limits("cpu") == ["1"])
+
+
 def test_the_topology_crd_can_arrive_later(plane, nodes):
     nodes(node("cpu=32 memory=64Gi"))
     namespace, declared = plane.namespace(), pod({"basis": "numa-zone", "request-cpu": "50%"}, container("a"))

@@ -40,6 +40,12 @@ def test_pinned_cores_are_capped_to_the_largest_zone(names, numa, cores):
     assert sized.requests("cpu") == sized.limits("cpu") == cores
 
 
+def test_under_pod_scope_an_init_containers_turn_has_to_fit_the_zone_too():
+    inits = [guaranteed("side") | {"restartPolicy": "Always"}, container("setup", *["cpu=10 memory=1Gi"] * 2)]
+    declared = pod(PINNED | {"request-cpu": "14"}, guaranteed("a"), initContainers=inits)
+    assert admit(declared, HOST, topology(*ZONES, scope="pod")).requests("cpu") == ["6", "6", "10"]
+
+
 def test_only_what_the_kubelet_aligns_is_capped():
     settings = {"request-cpu": "75%", "request-memory": "75%", "limit-nvidia.com_gpu": "75%"}
     burstable = admit(pod(settings, container("a")), HOST, topology(*ZONES))

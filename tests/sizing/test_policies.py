@@ -22,6 +22,11 @@ def test_an_annotation_beats_the_first_matching_override_which_beats_the_policy(
     assert admit(pod({"request-cpu": "100m"}, container("a")), sizes, gpu).requests("cpu") == ["100m"]
 
 
+def test_a_pods_shared_bound_beats_a_policys_one_sided_bound():
+    sizes = policy({"request-cpu": "1", "maximum-request-cpu": "2"})
+    assert admit(pod({"maximum-cpu": "100m"}, container("a")), sizes).requests("cpu") == ["100m"]
+
+
 def test_the_first_by_name_applies():
     policies = [policy({"request-cpu": "2"}, name="b"), policy({"request-cpu": "1"}, name="a")]
     assert admit(PLAIN, *policies).status.endswith("by policy a")

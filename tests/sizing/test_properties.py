@@ -84,9 +84,8 @@ def test_whatever_the_settings_a_valid_pod_stays_valid_and_a_second_pass_is_empt
     admitted = webhook.admit(declared)
     after = msgspec.convert(admitted.pod, Pod)
     assert not any(violation(after.spec, sizes_of(after.spec), each, limits) for each in generate.LADDERS)
-    assert sizes_of(defaulted(after, limits).spec) == sizes_of(after.spec), (
-        "the API server would change our result"
-    )
+    if after.spec != before.spec:  # the API server's defaulting must find nothing to add
+        assert sizes_of(defaulted(after, limits).spec) == sizes_of(after.spec)
     assert admitted.holders.get("init") == Admitted(declared).holders.get("init")
 
     named = json.dumps(

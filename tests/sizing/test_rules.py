@@ -295,10 +295,68 @@ def test_limit_ranges(settings, ranges, requests, limits):
     assert sized.warnings
 
 
+@pytest.mark.parametrize(
+    ("more", "requests", "limits"),
+    [
+        ({"exclude-containers": "b"}, ["400m", "100m"], ["400m", "600m"]),
+        ({"exclude-containers": "b", "limit-cpu": "2x request"}, ["400m", "100m"], ["400m", "600m"]),
+        ({}, ["400m", "400m"], ["400m", "600m"]),
+    ],
+)
+def test_a_pod_maximum_also_holds_for_the_limits_that_requests_lift(more, requests, limits):
+    containers = container("a", "cpu=100m", "cpu=100m"), container("b", "cpu=100m", "cpu=600m")
+    sized = admit(pod({"request-cpu": "50%"} | more, *containers), limit_range("Pod", max="cpu=1"))
+    assert (sized.requests("cpu"), sized.limits("cpu")) == (requests, limits)
+
+
+def test_a_pod_limit_range_counts_the_containers_huge_pages_and_not_the_pods():
+    pages = "hugepages-2Mi"
+    agent = container("a", f"cpu=100m {pages}=4Mi", f"{pages}=4Mi")
+    declared = pod(
+        {f"limit-{pages}": "10Mi"}, agent, resources=resources(f"cpu=1 {pages}=40Mi", f"{pages}=40Mi")
+    )
+    sized = admit(declared, node(f"cpu=4 {pages}=1Gi"), limit_range("Pod", min=f"{pages}=4Mi"))
+    assert sized.limits(pages) == ["4Mi", "40Mi"]
+
+
+def test_a_ratio_is_met_by_the_request_where_none_cannot_apply():
+    declared = pod({"request-cpu": "1%", "limit-cpu": "none"}, container("a", "cpu=1", "cpu=1"))
+    assert admit(declared, limit_range(maxLimitRequestRatio="cpu=2")).holders["a"] == resources(
+        "cpu=500m", "cpu=1"
+    )
+
+
+def test_a_sidecar_leaves_room_for_the_init_container_after_it():
+    inits = [sidecar("side", "cpu=100m"), container("setup", "cpu=3")]
+    sized = admit(pod({"request-cpu": "90%"}, container("a", "cpu=100m"), initContainers=inits))
+    assert sized.requests("cpu") == ["1", "1", "3"]
+
+
+def test_a_lifted_limit_of_a_container_with_its_own_keys_is_deducted():
+    containers = [container(name, "cpu=100m", "cpu=200m") for name in "ab"]
+    assert admit(pod({"b/request-cpu": "1", "limit-cpu": "2"}, *containers)).limits("cpu") == ["1", "1"]
+
+
+@pytest.mark.parametrize(("share", "fixed"), ["ab", "ba"])
+def test_a_containers_share_takes_what_anothers_fixed_amount_leaves(share, fixed):
+    settings = {f"{share}/request-cpu": "100%", f"{fixed}/request-cpu": "10m"}
+    assert admit(pod(settings, container(share), container(fixed))).requests("cpu") == ["3990m", "10m"]
+
+
+def test_bounds_alone_hold_for_limits_that_requests_lift():
+    containers = container("a", "cpu=100m", "cpu=100m"), container("b", "cpu=100m", "cpu=900m")
+    assert admit(pod({"minimum-cpu": "1", "maximum-cpu": "1"}, *containers)).limits("cpu") == ["500m", "500m"]
+
+
+def test_a_pod_level_memory_limit_has_the_same_floor():
+    declared = pod({"limit-memory": "2Mi"}, container("a"), resources=resources("memory=1Mi", "memory=1Gi"))
+    assert admit(declared).limits("memory") == [None, "16Mi"]
+
+
 def test_a_result_that_a_limit_range_would_refuse_is_given_up():
-    containers = container("a", "cpu=100m", "cpu=900m"), container("b", "cpu=100m", "cpu=100m")
-    sized = admit(pod({"request-cpu": "1"}, *containers), limit_range("Pod", max="cpu=1"))
-    assert sized.requests("cpu") == ["100m", "100m"] and "stays as declared" in sized.status
+    containers = container("a", "cpu=100m", "cpu=100m"), container("b", "cpu=100m", "cpu=100m")
+    sized = admit(pod({"limit-cpu": "1", "step-cpu": "1"}, *containers), limit_range("Pod", max="cpu=1500m"))
+    assert sized.limits("cpu") == ["100m", "100m"] and "would break a LimitRange's maximum" in sized.status
 
 
 def test_the_pod_level_takes_the_budget_and_members_scale_with_it():

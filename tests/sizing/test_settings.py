@@ -36,6 +36,8 @@ DOCS = Path(__file__).parents[2] / "docs"
         ("limit-cpu-fraction", "", "write 0.05, 5% or 1/20"),
         ("minimum-memory", "500m", "half a byte; did you mean 500Mi?"),
         ("request-memory", "0.05", "did you mean 5%"),
+        ("maximum-memory", "512", "512 bytes; did you mean 512Mi?"),
+        ("request-cpu", "1/20", "ends in -fraction"),
         ("maximum-cpu", "500M", "did you mean 500m?"),
         ("maximum-cpu", "-1", "negative"),
         ("maximum-cpu", "1e999999999", "too large"),

@@ -70,9 +70,27 @@ def test_an_override_on_a_large_node_can_be_the_smallest():
     assert sized.holders["a"]["requests"] == {"cpu": "5m", "memory": "4Gi"}
 
 
-def test_a_minimum_above_the_small_nodes_does_not_rule_them_out():
-    sized = admit(pod({"request-cpu": "10%", "minimum-cpu": "8"}, container("a", "cpu=1"), node=None), *NODES)
-    assert sized.requests("cpu") == ["1"]
+@pytest.mark.parametrize(("minimum", "cpu"), [("8", "8"), ("100", "1")])
+def test_a_minimum_rules_out_small_nodes_but_never_all(minimum, cpu):
+    declared = pod({"request-cpu": "10%", "minimum-cpu": minimum}, container("a", "cpu=1"), node=None)
+    assert admit(declared, *NODES).requests("cpu") == [cpu]
+
+
+def test_the_smallest_request_and_the_smallest_limit_can_come_from_two_nodes():
+    declared = pod({"request-memory": "2Mi per pods", "limit-memory": "25%"}, container("a"), node=None)
+    sized = admit(declared, node("memory=64Gi pods=17", "a"), node("memory=8Gi pods=110", "b"))
+    assert (sized.requests("memory"), sized.limits("memory")) == (["34Mi"], ["2Gi"])
+
+
+def test_many_nodes_that_cannot_size_one_resource_do_not_hide_the_smallest_of_another():
+    crowd = [node(f"cpu=4 memory={16_000_000 + i}Ki", f"n{i}") for i in range(3000)]
+    declared = pod(SHARE | {"step-cpu": "1"}, *map(container, "abcd"), node=None)
+    assert admit(declared, *crowd, node("cpu=8 memory=8Gi", "last")).requests("memory") == ["512Mi"] * 4
+
+
+def test_a_search_that_would_take_too_long_is_given_up_and_not_guessed(monkeypatch):
+    monkeypatch.setattr("webhook.sizing.search.MAX_TRIAL_VALUES", 1)
+    assert "too many kinds of node" in admit(pod(SHARE, container("a"), node=None), *NODES).status
 
 
 def test_with_no_eligible_node_the_pod_stays_as_declared():

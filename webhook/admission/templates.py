@@ -43,7 +43,7 @@ class Templates:
     def of(self, pod: Pod, namespace: str, *, pinned: bool) -> Template | None:
         """None for a pod with no settings."""
         state, essence = self._state, _essence(pod, pinned)
-        key = _pack((namespace, state.limit_ranges.version, state.policies.version, essence))
+        key = _pack((namespace, state.rules_version(), essence))
         if entry := self._entries.get(key):
             template: Template = entry[0]
             return template
@@ -75,8 +75,8 @@ class Templates:
         subject, state = template.subject, self._state
         layer, record = subject.annotations, subject.pod.metadata.annotations.get(DECLARED)
         own = (subject.pod.spec, [*layer.entries.values()], layer.problems, record, subject.obstacle)
-        packed = _pack((template.namespace, state.limit_ranges.version, own))
-        key = (packed, subject.policy and (subject.policy.name, state.policies.version), nodes)
+        packed = _pack((template.namespace, state.rules_version(), own))
+        key = (packed, subject.policy and subject.policy.name, nodes)
         if entry := self._entries.get(key):
             result: Result = entry[0]
             return result

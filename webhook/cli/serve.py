@@ -18,7 +18,9 @@ class LogLevel(StrEnum):
 
 
 def serve(
-    host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address of both ports.")] = "127.0.0.1",
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="The address of both ports; empty for all.")
+    ] = "127.0.0.1",
     port: Annotated[
         int, typer.Option(min=0, max=65535, metavar="PORT", help="TLS: /mutate and /check.")
     ] = 8443,

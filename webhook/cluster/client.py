@@ -164,7 +164,7 @@ class Client:
             )
             async with answer.response as response:
                 if response.status >= 300:
-                    raise _refusal(verb, kind.group, resource, response, await response.read())
+                    raise _refusal(verb, kind, resource, response, await response.read())
                 yield response
         except (aiohttp.ClientError, OSError, msgspec.DecodeError) as error:
             cause = "no answer in time" if isinstance(error, TimeoutError) else " ".join(str(error).split())
@@ -186,14 +186,17 @@ def _identity(kind: Kind[T], raw: msgspec.Raw) -> T:
     return kind.struct(metadata=msgspec.json.decode(raw, type=Object).metadata)
 
 
-def _refusal(verb: str, group: str, resource: str, response: aiohttp.ClientResponse, body: bytes) -> ApiError:
+def _refusal(
+    verb: str, kind: Kind[T], resource: str, response: aiohttp.ClientResponse, body: bytes
+) -> ApiError:
     try:
         status = msgspec.json.decode(body, type=_Status)
     except msgspec.DecodeError:  # a proxy's page, or the plain text of an unknown path
         status = _Status()
     message = " ".join((status.message or f"{response.status} {response.reason}").split())
     if response.status == 403 and f"cannot {verb} resource" in message:
-        rule = f'{{apiGroups: ["{group}"], resources: ["{resource}"], verbs: ["{verb}"]}}'
+        names = f'resourceNames: ["{kind.own_name}"], ' if kind.own_name else ""
+        rule = f'{{apiGroups: ["{kind.group}"], resources: ["{resource}"], {names}verbs: ["{verb}"]}}'
         return MissingPermissionError(403, f"missing permission: add the RBAC rule {rule} ({message})")
     if response.status == 401:
         message = "the API server does not accept these credentials (401 Unauthorized)"

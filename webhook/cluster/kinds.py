@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
 from webhook.cluster.errors import ApiError
-from webhook.model.objects import LimitRange, NodeObject, Object, Pod, SizingPolicy
+from webhook.model.objects import LimitRange, NodeObject, Object, Pod, ResourceQuota, SizingPolicy
 from webhook.model.state import ClusterState, Table
 from webhook.model.topology import Topology
 from webhook.resources import quoted
@@ -22,6 +22,8 @@ class Kind(Generic[T]):
     struct: type[T]
     optional: bool = False
     """Its CRD or API may be absent."""
+    own_name: str = ""
+    """The one object of this kind that RBAC should give us."""
 
     @property
     def group(self) -> str:
@@ -29,7 +31,7 @@ class Kind(Generic[T]):
 
     def read_as(self, struct: type[U]) -> "Kind[U]":
         """The same kind, decoded into a struct with more or fewer fields."""
-        return Kind(self.name, self.plural, self.api_version, struct, self.optional)
+        return Kind(self.name, self.plural, self.api_version, struct, self.optional, self.own_name)
 
     def path(self, namespace: str = "", name: str | None = None, subresource: str = "") -> str:
         if name in ("", ".", "..") or namespace in (".", ".."):  # these would change the URL's meaning
@@ -43,6 +45,7 @@ NODES = Kind("Node", "nodes", "v1", NodeObject)
 PODS = Kind("Pod", "pods", "v1", Pod)
 NAMESPACES = Kind("Namespace", "namespaces", "v1", Object)
 LIMIT_RANGES = Kind("LimitRange", "limitranges", "v1", LimitRange)
+QUOTAS = Kind("ResourceQuota", "resourcequotas", "v1", ResourceQuota)
 POLICIES = Kind("SizingPolicy", "sizingpolicies", "nodeshare.io/v1alpha1", SizingPolicy, optional=True)
 TOPOLOGIES = Kind(
     "NodeResourceTopology", "noderesourcetopologies", "topology.node.k8s.io/v1alpha2", Topology, optional=True
@@ -55,6 +58,7 @@ def tables(state: ClusterState) -> list[tuple[Kind[Any], Table[Any, Any]]]:
         (NODES, state.nodes),
         (NAMESPACES, state.namespaces),
         (LIMIT_RANGES, state.limit_ranges),
+        (QUOTAS, state.quotas),
         (POLICIES, state.policies),
         (TOPOLOGIES, state.topologies),
     ]

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import msgspec
 
-from webhook.model.objects import LimitRangeItem, LimitRangeSpec, ResourceList
+from webhook.model.names import CPU, MEMORY
+from webhook.model.objects import LimitRangeItem, LimitRangeSpec, ResourceList, ResourceQuota
 from webhook.resources import MILLI, ONE, Nanos, ResourceProperties, parse_quantity, round_down, round_up
 
 _MAX_MILLI = (2**63 - 1) // 1000 * ONE  # above it, the API server compares whole numbers
@@ -57,6 +58,8 @@ class Limits(msgspec.Struct, gc=False):
     container: dict[str, Constraint] = {}
     pod: dict[str, Constraint] = {}
     defaults: ResourceProperties = msgspec.field(default_factory=ResourceProperties)
+    quota: frozenset[str] = frozenset()
+    """The resources whose limits a ResourceQuota counts. It refuses a pod without them."""
 
     @classmethod
     def of(cls, limit_ranges: Mapping[str, LimitRangeSpec]) -> "Limits":
@@ -69,6 +72,10 @@ class Limits(msgspec.Struct, gc=False):
                     _tighten(limits.container, item)
                     limits.defaults.nanos.update(_defaults(item).nanos)
         return limits
+
+
+def counted_limits(quota: ResourceQuota) -> frozenset[str]:
+    return frozenset(resource for resource in (CPU, MEMORY) if f"limits.{resource}" in quota.spec.hard)
 
 
 def _defaults(item: LimitRangeItem) -> ResourceProperties:

@@ -186,6 +186,14 @@ class LimitRange(Object):
     spec: LimitRangeSpec = msgspec.field(default_factory=LimitRangeSpec)
 
 
+class QuotaSpec(Fields):
+    hard: ResourceList = {}
+
+
+class ResourceQuota(Object):
+    spec: QuotaSpec = msgspec.field(default_factory=QuotaSpec)
+
+
 PolicySettings = dict[str, object]
 """Values are as typed: YAML makes a number of `0.05` and a boolean of `true`."""
 

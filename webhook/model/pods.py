@@ -1,6 +1,7 @@
 """A pod's sizes, its totals on a node, and its QoS class."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from enum import StrEnum
 
 from msgspec.structs import replace
@@ -8,7 +9,16 @@ from msgspec.structs import replace
 from webhook.model.names import CPU, MEMORY, is_pod_level
 from webhook.model.nodes import Amounts, Node
 from webhook.model.objects import Container, Meta, Pod, PodSpec, ResourceList, Resources
-from webhook.resources import LIMITS, REQUESTS, Key, Nanos, Place, ResourceProperties, format_quantity
+from webhook.resources import (
+    LIMITS,
+    REQUESTS,
+    Key,
+    Nanos,
+    Place,
+    QuantityError,
+    ResourceProperties,
+    format_quantity,
+)
 
 POD_LEVEL = "(pod)"
 """The name of `spec.resources` among the containers' names, which cannot hold a bracket."""
@@ -65,6 +75,10 @@ def sizes_of(spec: PodSpec) -> Sizes:
     return {name: properties_of(resources) for name, resources, _, _ in holders(spec)}
 
 
+def copied(sizes: Sizes) -> Sizes:
+    return {name: size.copy() for name, size in sizes.items()}
+
+
 def with_sizes(spec: PodSpec, sizes: Sizes) -> PodSpec:
     def resized(containers: tuple[Container, ...]) -> tuple[Container, ...]:
         return tuple(replace(each, resources=resources_of(sizes[each.name])) for each in containers)
@@ -117,8 +131,12 @@ def room_for(newcomer: Meta, node: Node, pods: Iterable[Pod]) -> Amounts:
         outgoing = meta.deletion_timestamp and meta.owner and meta.owner == newcomer.owner
         if outgoing or pod.status.terminated or (meta.uid and meta.uid == newcomer.uid):
             continue
-        for (side, resource), nanos in pod_totals(pod.spec, sizes_of(pod.spec)).nanos.items():
-            if side is REQUESTS:
+        with suppress(QuantityError):  # no kubelet admits a request that is too large to read
+            sizes = {
+                name: ResourceProperties.from_resources(held.requests if held else None)
+                for name, held, _, _ in holders(pod.spec)
+            }
+            for (_, resource), nanos in pod_totals(pod.spec, sizes).nanos.items():
                 room[resource] = room.get(resource, 0) - int(nanos)
     return room
 

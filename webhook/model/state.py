@@ -3,10 +3,20 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 
-from webhook.model.limit_ranges import Limits
+from msgspec.structs import replace
+
+from webhook.model.limit_ranges import Limits, counted_limits
 from webhook.model.names import opt_in
 from webhook.model.nodes import Node
-from webhook.model.objects import LimitRange, LimitRangeSpec, NodeObject, Object, PolicySpec, SizingPolicy
+from webhook.model.objects import (
+    LimitRange,
+    LimitRangeSpec,
+    NodeObject,
+    Object,
+    PolicySpec,
+    ResourceQuota,
+    SizingPolicy,
+)
 from webhook.model.topology import Numa, Topology
 
 Wire = TypeVar("Wire", bound=Object)
@@ -71,10 +81,17 @@ class ClusterState:
         self.namespaces: Table[Object, bool] = Table(lambda each: opt_in(each.metadata.labels) is True)
         """Whether each carries our label."""
         self.limit_ranges: Table[LimitRange, LimitRangeSpec] = Table(lambda each: each.spec)
+        self.quotas: Table[ResourceQuota, frozenset[str]] = Table(counted_limits)
         self.policies: Table[SizingPolicy, PolicySpec] = Table(lambda each: each.spec)
 
     def limits(self, namespace: str) -> Limits:
-        return self.limit_ranges.derived(namespace, Limits.of)
+        limits = self.limit_ranges.derived(namespace, Limits.of)
+        quota = self.quotas.derived(namespace, lambda quotas: frozenset[str]().union(*quotas.values()))
+        return replace(limits, quota=quota) if quota else limits
+
+    def rules_version(self) -> int:
+        """Rises when any namespace's LimitRanges, quotas or policies change."""
+        return self.limit_ranges.version + self.quotas.version + self.policies.version
 
     def opted_in(self, namespace: str, pod_labels: Mapping[str, str]) -> bool:
         choice = opt_in(pod_labels)

@@ -4,7 +4,17 @@ from webhook.model.limit_ranges import Limits
 from webhook.model.names import CPU, HUGE_PAGES, MEMORY, OVERCOMMITTED
 from webhook.model.objects import PodSpec
 from webhook.model.pods import POD_LEVEL, Sizes, container_total, pod_total
-from webhook.resources import LIMITS, MILLI, ONE, REQUESTS, ResourceProperties, parse_quantity, round_up
+from webhook.resources import (
+    LIMITS,
+    MILLI,
+    ONE,
+    REQUESTS,
+    Key,
+    Nanos,
+    ResourceProperties,
+    parse_quantity,
+    round_up,
+)
 
 
 def grain(resource: str) -> int:
@@ -31,13 +41,17 @@ def violation(spec: PodSpec, sizes: Sizes, resource: str, limits: Limits) -> str
     if POD_LEVEL in sizes and (problem := _pod_level_violation(spec, sizes, resource)):
         return problem
     if constraint := limits.pod.get(resource):
-        request, limit = (
-            pod_total(spec, sizes, key) if any(key in size.nanos for size in sizes.values()) else None
-            for key in (request_key, limit_key)
-        )
+        request, limit = (limit_range_total(spec, sizes, key) for key in (request_key, limit_key))
         if demand := constraint.violation(request, limit):
             return f"the pod would break a LimitRange's {demand}"
     return None
+
+
+def limit_range_total(spec: PodSpec, sizes: Sizes, key: Key) -> Nanos | None:
+    """What a LimitRange of type Pod is held against. It overlooks pod-level huge pages."""
+    if key[1] not in (CPU, MEMORY):
+        sizes = {name: size for name, size in sizes.items() if name != POD_LEVEL}
+    return pod_total(spec, sizes, key) if any(key in size.nanos for size in sizes.values()) else None
 
 
 def _exclusive_violation(size: ResourceProperties, resource: str) -> str | None:

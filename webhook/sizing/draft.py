@@ -23,7 +23,7 @@ class ZoneCap(msgspec.Struct, gc=False):
     """The most of a resource that one NUMA zone holds, and whose amounts the kubelet aligns."""
 
     nanos: int
-    containers: list[str]
+    containers: set[str]
     pod_scope: bool
 
 
@@ -75,6 +75,7 @@ class Part(msgspec.Struct, gc=False):
     scope: Scope
     rules: SideRules
     group: Group
+    unit: int
     pod_level: bool
     """The pod's own `resources` declares this side, and takes the budget."""
     weights: dict[str, Nanos] = {}

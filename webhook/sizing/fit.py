@@ -1,27 +1,32 @@
 """`fit`: shrinks requests to the room left on the node."""
 
+from msgspec.structs import replace
+
 from webhook.model.nodes import Amounts
-from webhook.model.pods import POD_LEVEL, pod_total
-from webhook.resources import POD_MINIMUM, round_down, round_up
-from webhook.sizing.budget import limit_range_leftover, overhead_of, unit_of
+from webhook.model.pods import POD_LEVEL, long_running, pod_total
+from webhook.resources import POD_MINIMUM, REQUESTS, round_down, round_up
 from webhook.sizing.draft import Draft, Part
 from webhook.sizing.members import declared_by
 from webhook.sizing.notes import Reason
 from webhook.sizing.split import floor_of, split, take_pod_level, write
+from webhook.sizing.walls import leftover, limit_range_least, overhead_of
 
 
 def shrink(draft: Draft, part: Part, room: Amounts) -> None:
     """Limits are final by now, so they stay as the unshrunk requests made them."""
     key, resource = part.key, part.key[1]
     holders = [POD_LEVEL] if part.pod_level else list(part.weights)
-    needed = pod_total(draft.subject.pod.spec, draft.sizes, key) + overhead_of(draft, resource)
-    held, unit = draft.held(holders, key), unit_of(part)
+    held, unit = draft.held(holders, key), part.unit
     minimum = part.rules.bounds.nanos.get((POD_MINIMUM, resource))
     lowest = sum(declared_by(draft, holders, key).values()) if minimum is None else minimum
     if resource in draft.subject.limits.pod:
-        lowest = max(lowest, limit_range_leftover(draft, part, limit_is_final=True)[0])
-    budget = max(round_down(held - (needed - room.get(resource, 0)), unit), round_up(lowest or 1, unit))
-    if budget >= held:
+        lowest = max(lowest, limit_range_least(draft, part, limit_is_final=True))
+    # By now every container has its size, those of later budgets too.
+    beside = [each.name for each in long_running(draft.subject.pod.spec) if each.name not in part.weights]
+    whole = replace(part, group=replace(part.group, beside=beside))
+    most = leftover(draft, whole, room.get(resource, 0) - overhead_of(draft, resource))
+    budget = max(round_down(most, unit), round_up(lowest or 1, unit))
+    if most >= held or budget >= held:
         return
 
     if part.pod_level:
@@ -36,4 +41,13 @@ def shrink(draft: Draft, part: Part, room: Amounts) -> None:
     for name, share in zip(part.weights, shares, strict=True):
         write(draft, name, key, min(share * unit, draft.sizes[name].nanos[key]))
     if draft.held(holders, key) < held:
-        draft.note(Reason.FIT_SHRUNK, f"{resource} requests are shrunk to fit the node", resource)
+        draft.note(
+            Reason.FIT_SHRUNK, f"{resource} requests are shrunk for lack of room on the node", resource
+        )
+
+
+def note_misfits(draft: Draft, room: Amounts) -> None:
+    for resource in sorted(draft.sized):
+        requested = pod_total(draft.subject.pod.spec, draft.sizes, (REQUESTS, resource))
+        if requested and requested + overhead_of(draft, resource) > room.get(resource, 0):
+            draft.note(Reason.NO_FIT, f"{resource} requests still pass the room left on the node", resource)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from webhook.model.names import CORES_PER_CARD, CPU, STORAGE, VCUDA_CORE, VCUDA_MEMORY, is_extended
 from webhook.model.nodes import Node
-from webhook.model.pods import Qos, long_running, pod_total, qos_class
+from webhook.model.pods import POD_LEVEL, Qos, container_total, long_running, pod_total, qos_class
 from webhook.model.topology import Numa
 from webhook.resources import ONE, REQUESTS, Nanos, ResourceProperties, round_down
 from webhook.sizing.draft import Draft, UnsizableError, ZoneCap
@@ -42,18 +42,24 @@ def basis_of(subject: Subject, basis: Basis | ShareOf, node: Node, numa: Numa | 
 def exceeded_zones(draft: Draft, numa: Numa) -> dict[str, ZoneCap]:
     """The sized resources that the kubelet would align, and that no zone can hold."""
     guaranteed = qos_class(draft.sizes) is Qos.GUARANTEED
-    names = [container.name for container in long_running(draft.subject.pod.spec)]
     caps = {}
     for resource in draft.sized & numa.largest.keys():
         if not (is_extended(resource) or (guaranteed and resource != STORAGE)):
             continue
-        amounts = {name: draft.sizes[name].nanos.get((REQUESTS, resource), 0) for name in names}
-        zone = numa.largest[resource]
+        key, zone = (REQUESTS, resource), numa.largest[resource]
+        aligned = {name: size.nanos.get(key, 0) for name, size in draft.sizes.items() if name != POD_LEVEL}
         if resource == CPU:
-            amounts = {name: nanos for name, nanos in amounts.items() if not nanos % ONE}
+            aligned = {name: nanos for name, nanos in aligned.items() if not nanos % ONE}
             zone = round_down(zone, ONE)  # so that the cores stay pinned
-        if (sum(amounts.values()) if numa.pod_scope else max(amounts.values(), default=0)) > zone:
-            caps[resource] = ZoneCap(zone, list(amounts), numa.pod_scope)
+        if numa.pod_scope:
+            sizes = {
+                name: size if name in aligned else ResourceProperties() for name, size in draft.sizes.items()
+            }
+            needed = container_total(draft.subject.pod.spec, sizes, key)
+        else:
+            needed = max(aligned.values(), default=0)
+        if needed > zone:
+            caps[resource] = ZoneCap(zone, set(aligned), numa.pod_scope)
     return caps
 
 

@@ -115,7 +115,7 @@ def _suggestion(text: str) -> str:
     if "gpu" in words and "com" not in words:
         return "; an extended resource is written like nvidia.com_gpu"
     verb, _, rest = text.partition("-")
-    if "_" in rest and "." in rest and verb.lower() in _SYNONYMS:
+    if "." in rest and container_resource(rest) and verb.lower() in _SYNONYMS:
         return f"; did you mean {_SYNONYMS[verb.lower()]}-{rest}?"
     return f"; did you mean {known[close[0]]}?" if close else ""
 

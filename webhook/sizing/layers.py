@@ -60,7 +60,15 @@ class Layer(msgspec.Struct, gc=False):
         return f"{zlib.crc32(b''.join(settings)):08x}"
 
     def over(self, lower: "Layer") -> "Layer":
-        return Layer(lower.entries | self.entries, lower.problems + self.problems) if self else lower
+        """A shared bound in this layer also hides the one-sided bounds below it."""
+        if not self:
+            return lower
+        shown = {
+            slot: entry
+            for slot, entry in lower.entries.items()
+            if slot._replace(side=None) not in self.entries
+        }
+        return Layer(shown | self.entries, lower.problems + self.problems)
 
 
 def split_annotation(annotation: str) -> tuple[str, str, str] | None:

@@ -24,7 +24,7 @@ def parts_of(draft: Draft) -> list[list[Part]]:
     for index, scope in enumerate(scopes):
         for side, rules in scope.sides.items():
             batch = []
-            for resource in rules.methods:
+            for resource, unit in rules.units.items():
                 key = (side, resource)
                 if scope.container:
                     group = _own_group(
@@ -32,9 +32,8 @@ def parts_of(draft: Draft) -> list[list[Part]]:
                     )
                 else:
                     group = _without_own(plain, scopes, resource) if index else plain
-                batch.append(
-                    Part(key, scope, rules, group, bool(pod and not scope.container and pod.nanos.get(key)))
-                )
+                pod_level = bool(pod and not scope.container and pod.nanos.get(key))
+                batch.append(Part(key, scope, rules, group, unit, pod_level))
             if batch:
                 batches.append(batch)
     return batches

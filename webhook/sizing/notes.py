@@ -31,6 +31,7 @@ class Reason(StrEnum):
     OVER_BUDGET = "over-budget"
     LIMIT_KEPT = "limit-kept"
     FIT_SHRUNK = "fit-shrunk"
+    NO_FIT = "no-fit"
     FIT_UNKNOWN = "fit-unknown"
     UNUSED_SETTING = "unused-setting"
     QOS_CHANGED = "qos-changed"

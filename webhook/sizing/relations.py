@@ -4,7 +4,6 @@ from webhook.model.limit_ranges import Limits
 from webhook.model.names import OVERCOMMITTED
 from webhook.model.pods import POD_LEVEL
 from webhook.resources import LIMITS, ONE, REQUESTS, Nanos, exact, round_down, round_up
-from webhook.sizing.budget import unit_of
 from webhook.sizing.draft import Draft, Part
 from webhook.sizing.members import declared_by
 from webhook.sizing.notes import Reason
@@ -38,7 +37,7 @@ def is_as_declared(draft: Draft, part: Part, limits: dict[str, Nanos]) -> bool:
 
 def in_units(draft: Draft, part: Part, limits: dict[str, Nanos]) -> dict[str, Nanos]:
     """Each limit rounded by itself, so that no member pays for another's floor."""
-    unit = unit_of(part)
+    unit = part.unit
     return {
         name: max(round_down(limit, unit), round_up(floor_of(draft, part, name, unit), unit))
         for name, limit in limits.items()
@@ -49,7 +48,7 @@ def remove_limits(draft: Draft, part: Part) -> None:
     resource = part.key[1]
     if not can_remove_limit(draft.subject.limits, resource):
         draft.note(
-            Reason.LIMIT_KEPT, f"the {resource} limit stays: a LimitRange defaults or needs it", resource
+            Reason.LIMIT_KEPT, f"the {resource} limit stays: a LimitRange or a quota needs it", resource
         )
         return
     for name in part.group.members + [POD_LEVEL] * part.pod_level:
@@ -58,5 +57,5 @@ def remove_limits(draft: Draft, part: Part) -> None:
 
 def can_remove_limit(limits: Limits, resource: str) -> bool:
     constraints = (limits.container.get(resource), limits.pod.get(resource))
-    needed = any(constraint and constraint.needs_limit for constraint in constraints)
+    needed = resource in limits.quota or any(each and each.needs_limit for each in constraints)
     return resource in OVERCOMMITTED and not needed and (LIMITS, resource) not in limits.defaults.nanos

@@ -7,12 +7,11 @@ import msgspec
 from webhook.model.eligibility import pinned_node
 from webhook.model.names import DECLARED, STATUS
 from webhook.model.nodes import Amounts, Node
-from webhook.model.pods import Qos, Sizes, qos_class, sizes_of
+from webhook.model.pods import Qos, Sizes, copied, qos_class, sizes_of
 from webhook.model.state import ClusterState
 from webhook.sizing.notes import Note, Reason
 from webhook.sizing.record import History, is_underway, read_history, read_record, recover_declared
 from webhook.sizing.resize_aim import (
-    copied,
     could_grow,
     differing,
     ignore_wobble,

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from webhook.model.names import OVERCOMMITTED
 from webhook.model.nodes import Amounts, Node, Shape
-from webhook.model.pods import Sizes, pod_total
+from webhook.model.pods import Sizes, copied, pod_total
 from webhook.model.state import ClusterState
 from webhook.resources import REQUESTS, Key
 from webhook.sizing.resize_holds import Hold, Holds
@@ -27,10 +27,6 @@ def sized_on(
     if isinstance(outcome, Result):
         return outcome, set()
     return conclude(subject, outcome.sizes, outcome.notes, sized=bool(outcome.sized)), outcome.sized
-
-
-def copied(sizes: Sizes) -> Sizes:
-    return {name: each.copy() for name, each in sizes.items()}
 
 
 def differing(ours: Sizes, theirs: Sizes) -> list[Key]:

@@ -1,10 +1,10 @@
 """The part of a change that `pods/resize` can make without harm."""
 
 from webhook.model.names import CPU, MEMORY
-from webhook.model.pods import POD_LEVEL, Qos, Sizes, long_running, properties_of, qos_class
+from webhook.model.pods import POD_LEVEL, Qos, Sizes, copied, long_running, properties_of, qos_class
 from webhook.model.validation import violation
 from webhook.resources import LIMITS, MEBI, MILLI, REQUESTS, SIDES, ResourceProperties
-from webhook.sizing.resize_aim import copied, differing
+from webhook.sizing.resize_aim import differing
 from webhook.sizing.resize_holds import Hold, Holds
 from webhook.sizing.resize_pod import INFEASIBLE, RESIZABLE, LivePod, kubelet_answer, started, statuses
 from webhook.sizing.result import take_resource

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from webhook.model.names import CPU
-from webhook.model.pods import POD_LEVEL, Qos, Sizes, long_running, qos_class
+from webhook.model.pods import POD_LEVEL, Qos, Sizes, copied, long_running, qos_class
 from webhook.model.validation import violation
 from webhook.resources import LIMITS, ONE, REQUESTS, SIDES
 from webhook.sizing.notes import Note, Reason, one_line
@@ -60,7 +60,7 @@ def take_resource(sizes: Sizes, resource: str, source: Sizes) -> None:
 
 def _without_harmful_reverts(subject: Subject, wanted: Sizes) -> Sizes:
     """Old declared values beside someone's new ones, or under new LimitRanges, may not make a valid pod."""
-    wanted = {name: size.copy() for name, size in wanted.items()}
+    wanted = copied(wanted)
     changed = set()
     for name, size in wanted.items():
         current = subject.current[name]

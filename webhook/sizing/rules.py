@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 from webhook.model.names import VCUDA_CORE, VCUDA_MEMORY
 from webhook.model.nodes import Amounts, Node
-from webhook.model.pods import POD_LEVEL
+from webhook.model.pods import POD_LEVEL, copied
 from webhook.model.state import ClusterState
-from webhook.resources import REQUESTS, Nanos, ResourceProperties
+from webhook.resources import LIMITS, REQUESTS, Nanos, ResourceProperties
 from webhook.sizing.budget import budget_of, deductions, formula_values
 from webhook.sizing.draft import Draft, Part, UnsizableError, ZoneCap
-from webhook.sizing.fit import shrink
+from webhook.sizing.fit import note_misfits, shrink
 from webhook.sizing.hardware import basis_of, exceeded_zones, round_shared_gpus
 from webhook.sizing.members import declared_by, parts_of, weights_of
 from webhook.sizing.notes import Note, Reason
@@ -18,7 +18,7 @@ from webhook.sizing.result import Result, conclude, skipped
 from webhook.sizing.settings import Settings
 from webhook.sizing.split import share_out
 from webhook.sizing.subject import Subject
-from webhook.sizing.validity import give_up_invalid, keep_valid
+from webhook.sizing.validity import give_up_invalid, keep_valid, mend
 from webhook.sizing.values import Formula, Word
 
 UNKNOWN_NODE = "its node is not known"
@@ -58,7 +58,7 @@ def draft_on(
         return skipped(subject, [Note(error.reason, str(error))])
 
     def attempt(zone_caps: dict[str, ZoneCap]) -> Draft:
-        sizes = {name: size.copy() for name, size in subject.declared.items()}
+        sizes = copied(subject.declared)
         draft = Draft(subject, settings, node, sizes, zone_caps, notes=dict.fromkeys(settings.notes))
         if not node:
             _give_up_all_but_bounds(draft, no_node)
@@ -96,6 +96,8 @@ def _fill(draft: Draft, basis: Mapping[str, Nanos], room: Amounts | None) -> Non
     batches = parts_of(draft)
     for parts in batches:
         _size_side(draft, parts, basis)
+        if name := parts[0].scope.container:
+            mend(draft, name)  # the pod's budget deducts its final size
     if room is not None:
         keep_valid(draft)
         for parts in reversed(batches):  # the pod's members give way before a container with keys of its own
@@ -106,16 +108,18 @@ def _fill(draft: Draft, basis: Mapping[str, Nanos], room: Amounts | None) -> Non
         round_shared_gpus(draft)
     keep_valid(draft)
     give_up_invalid(draft)
+    if room is not None:
+        note_misfits(draft, room)
 
 
 def _size_side(draft: Draft, parts: list[Part], basis: Mapping[str, Nanos]) -> None:
     """One side of one scope: what is asked, less exclusions, clamped, then split."""
     rules = parts[0].rules
     asked = formula_values(rules, basis)
-    if excluded := deductions(draft, parts):
-        asked -= excluded
+    if draft.settings.excluded or len(draft.settings.scopes) > 1:
+        asked -= deductions(draft, parts)
     settled = {part.key for part in parts if _ask(draft, part, asked)}
-    clamped = asked.clamp(rules.bounds) if rules.bounds else asked
+    clamped = asked.clamp(rules.bounds)
     for part in parts:
         key = part.key
         if key not in asked.nanos or key[1] in draft.given_up:
@@ -157,6 +161,14 @@ def _ask(draft: Draft, part: Part, asked: ResourceProperties) -> bool:
     if not settled:
         totals = in_units(draft, part, totals)
     part.weights = weights_of(draft, part) if part.pod_level else totals
+    if settled and key[0] is LIMITS:  # a bound holds for the limits as the new requests will lift them
+        totals = {
+            name: max(nanos, draft.held([name], (REQUESTS, resource))) for name, nanos in totals.items()
+        }
     if totals:
         asked.nanos[key] = sum(totals.values())
+    elif method is None and key[0] is REQUESTS:
+        draft.note(
+            Reason.UNUSED_SETTING, f"no {resource} request is declared for the bounds to rescale", resource
+        )
     return settled

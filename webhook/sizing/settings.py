@@ -4,8 +4,19 @@ from collections.abc import Iterator
 
 import msgspec
 
-from webhook.model.names import OVERCOMMITTED
-from webhook.resources import LIMITS, POD_MAXIMUM, POD_MINIMUM, REQUESTS, SIDES, Property, ResourceProperties
+from webhook.model.names import CORES_PER_CARD, MEMORY, OVERCOMMITTED, STORAGE, VCUDA_CORE
+from webhook.model.validation import grain
+from webhook.resources import (
+    LIMITS,
+    MEBI,
+    ONE,
+    POD_MAXIMUM,
+    POD_MINIMUM,
+    REQUESTS,
+    SIDES,
+    Property,
+    ResourceProperties,
+)
 from webhook.sizing.keys import SettingError, Slot, Verb
 from webhook.sizing.layers import MAX_PROBLEMS, Layer
 from webhook.sizing.notes import Note, Reason
@@ -24,6 +35,7 @@ class SideRules(msgspec.Struct, gc=False):
     """Requests or limits of one scope."""
 
     methods: dict[str, Method] = {}
+    units: dict[str, int] = {}
     bounds: ResourceProperties = msgspec.field(default_factory=ResourceProperties)
     shares: ResourceProperties = msgspec.field(default_factory=ResourceProperties)
     amounts: ResourceProperties = msgspec.field(default_factory=ResourceProperties)
@@ -38,6 +50,7 @@ class Scope(msgspec.Struct, gc=False):
     resources: list[str]
     sides: dict[Property, SideRules]
     steps: dict[str, int] = {}
+    follows_node: bool = False
 
 
 class Settings(msgspec.Struct, gc=False):
@@ -90,7 +103,7 @@ def _parse(layer: Layer) -> Settings:
         else:
             setattr(settings, verb, value)
 
-    for container in sorted(given, reverse=True):
+    for container in given:
         scope = Scope(container, sorted(given[container]), {REQUESTS: SideRules(), LIMITS: SideRules()})
         settings.scopes.append(scope)
         for resource in scope.resources:
@@ -101,6 +114,8 @@ def _parse(layer: Layer) -> Settings:
                     layer.entries[Slot(container, verb, side, resource)] for verb, side in error.args
                 )
                 problems.append(f"{low} is above {high}; lower the minimum or raise the maximum")
+    # Fixed amounts go first, so that a share takes what they leave, whatever the containers are called.
+    settings.scopes.sort(key=lambda scope: (not scope.container, scope.follows_node, scope.container))
     if len({*settings.resources, *settings.per_resources}) > MAX_RESOURCES:
         problems.append(f"settings name more than {MAX_RESOURCES} resources")
     return bad_settings(problems) if problems else settings
@@ -127,20 +142,30 @@ def _add_resource(scope: Scope, resource: str, given: _Given, notes: list[Note])
             methods.setdefault(side, None)
     if resource not in OVERCOMMITTED and methods:
         _make_equal(resource, methods, bounds, notes)
-
-    for side, method in methods.items():
-        rules = scope.sides[side]
-        rules.methods[resource] = method
-        for bound, nanos in bounds[side].items():
-            rules.bounds.nanos[bound, resource] = nanos
-        if isinstance(method, Formula):
-            _add_formula(rules, (side, resource), method)
     if isinstance(step := given.get((Verb.STEP, None)), int):
         scope.steps[resource] = step
         if not methods:
             notes.append(
                 Note(Reason.UNUSED_SETTING, f"step-{resource} has no effect: nothing sizes {resource}")
             )
+
+    for side, method in methods.items():
+        rules = scope.sides[side]
+        rules.methods[resource] = method
+        rules.units[resource] = scope.steps.get(resource) or _unit(resource, bounds[side].get(POD_MINIMUM, 0))
+        for bound, nanos in bounds[side].items():
+            rules.bounds.nanos[bound, resource] = nanos
+        if isinstance(method, Formula):
+            _add_formula(rules, (side, resource), method)
+            scope.follows_node |= bool(method.share or method.rates)
+
+
+def _unit(resource: str, minimum: int) -> int:
+    if resource in (MEMORY, STORAGE):
+        return MEBI
+    if resource == VCUDA_CORE and minimum > CORES_PER_CARD * ONE:
+        return CORES_PER_CARD * ONE  # rounding down to whole cards afterwards could pass such a minimum
+    return grain(resource)
 
 
 def _bounds(given: _Given, side: Property) -> dict[Property, int]:

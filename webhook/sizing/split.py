@@ -15,10 +15,12 @@ from webhook.resources import (
     Nanos,
     format_quantity,
     round_down,
+    round_up,
 )
 from webhook.sizing.draft import Draft, Part, UnsizableError
 from webhook.sizing.members import declared_by
 from webhook.sizing.notes import Reason
+from webhook.sizing.values import Word
 
 MEMORY_LIMIT_FLOOR = 16 * MEBI  # a container runtime cannot start a process in much less
 
@@ -75,7 +77,8 @@ def share_out(draft: Draft, part: Part, budget: int, unit: int) -> None:
 
 def take_pod_level(draft: Draft, part: Part, budget: int, unit: int) -> int:
     """A pod-level value takes the budget. The result is the members', scaled by the same factor."""
-    write(draft, POD_LEVEL, part.key, budget)
+    floor = floor_of(draft, part, POD_LEVEL, unit) if part.key[0] is LIMITS else 0
+    write(draft, POD_LEVEL, part.key, max(budget, round_up(floor, unit)))
     return round_down(
         sum(part.weights.values()) * budget // draft.subject.declared[POD_LEVEL].nanos[part.key], unit
     )
@@ -98,7 +101,7 @@ def floor_of(draft: Draft, part: Part, name: str, unit: int, *, limit_is_final: 
         if resource == MEMORY and floor < MEMORY_LIMIT_FLOOR:
             declared = draft.subject.declared[name].nanos.get(part.key) or MEMORY_LIMIT_FLOOR
             floor = max(floor, min(declared, MEMORY_LIMIT_FLOOR))
-    if constraint := draft.subject.limits.container.get(resource):
+    if (constraint := draft.subject.limits.container.get(resource)) and name != POD_LEVEL:
         floor = max(floor, constraint.minimum or 0)
         if constraint.ratio and meets_ratio_by_request(draft, part, limit_is_final):
             floor = max(floor, constraint.lowest_request(values.get((LIMITS, resource), 0), unit))
@@ -111,7 +114,7 @@ def meets_ratio_by_request(draft: Draft, part: Part, limit_is_final: bool) -> bo
     if side is LIMITS or resource not in OVERCOMMITTED:
         return False
     limits = part.scope.sides[LIMITS]
-    if limit_is_final or resource not in limits.methods:
+    if limit_is_final or limits.methods.get(resource, Word.NONE) is Word.NONE:  # a ratio forbids `none`
         return True
     if limits.methods[resource] is not None:
         return False

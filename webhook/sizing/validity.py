@@ -5,22 +5,22 @@ from webhook.model.names import OVERCOMMITTED
 from webhook.model.pods import POD_LEVEL, container_total, pod_total
 from webhook.model.validation import violation
 from webhook.resources import LIMITS, REQUESTS
-from webhook.sizing.budget import overhead_of
 from webhook.sizing.draft import Draft
 from webhook.sizing.notes import Reason
 from webhook.sizing.relations import can_remove_limit
 from webhook.sizing.split import write
+from webhook.sizing.walls import overhead_of
 
 
 def keep_valid(draft: Draft) -> None:
     """The only changes to values that no setting names."""
     for name in draft.sizes:
         if name != POD_LEVEL:
-            _mend(draft, name)
+            mend(draft, name)
     if POD_LEVEL in draft.sizes:
         for resource in draft.sized:
             _cover_containers(draft, resource)
-        _mend(draft, POD_LEVEL)
+        mend(draft, POD_LEVEL)
         default_pod_level(draft.subject.pod.spec, draft.sizes)
 
 
@@ -39,7 +39,8 @@ def give_up_invalid(draft: Draft) -> None:
                 draft.give_up(resource, Reason.INVALID_RESULT, "the pod would need more than the node has")
 
 
-def _mend(draft: Draft, name: str) -> None:
+def mend(draft: Draft, name: str) -> None:
+    """Make one holder's request and limit go together."""
     size, declared = draft.sizes[name], draft.subject.declared[name].nanos
     values = size.nanos
     crossed = False
@@ -66,7 +67,11 @@ def _cover_containers(draft: Draft, resource: str) -> None:
     request_key, limit_key = (REQUESTS, resource), (LIMITS, resource)
     if request_key in pod:
         total = container_total(draft.subject.pod.spec, draft.sizes, request_key)
-        write(draft, POD_LEVEL, request_key, max(pod[request_key], total))
+        if total > pod[request_key]:
+            if pod[request_key] != draft.subject.declared[POD_LEVEL].nanos.get(request_key, pod[request_key]):
+                cause = f"the pod-level {resource} request passes its budget, to cover the containers"
+                draft.note(Reason.OVER_BUDGET, cause, resource)
+            write(draft, POD_LEVEL, request_key, total)
     if limit_key in pod:
         highest = max(size.nanos.get(limit_key, 0) for size in draft.sizes.values())
         if highest and not pod[limit_key] and can_remove_limit(draft.subject.limits, resource):

@@ -23,6 +23,7 @@ from webhook.resources import (
 from webhook.sizing.keys import Key, SettingError, Verb, container_resource
 
 MAX_VALUE_LENGTH = 1024
+_LARGEST_SLIP = 65536 * ONE  # a maximum of so few bytes has lost its unit, and would starve the container
 
 
 class Formula(msgspec.Struct, frozen=True, gc=False):
@@ -79,8 +80,10 @@ def parse_value(key: Key, text: str) -> Value:
     match verb:
         case Verb.SIZE:
             return _relation(text, side is LIMITS) or parse_formula(text, resource)
-        case Verb.MINIMUM | Verb.MAXIMUM:
+        case Verb.MINIMUM:
             return _amount(text, resource)
+        case Verb.MAXIMUM:
+            return _maximum(text, resource)
         case Verb.STEP:
             return _step(text, resource)
         case Verb.EXCLUDE:
@@ -159,6 +162,13 @@ def _amount(text: str, resource: str) -> int:
     return nanos
 
 
+def _maximum(text: str, resource: str) -> int:
+    nanos = _amount(text, resource)
+    if resource in (MEMORY, STORAGE) and text.isdecimal() and 0 < nanos <= _LARGEST_SLIP:
+        raise SettingError(f"that is {text} bytes; did you mean {text}Mi?")
+    return nanos
+
+
 def _step(text: str, resource: str) -> int:
     step, finest = _amount(text, resource), grain(resource)
     if not step or step % finest:
@@ -225,13 +235,15 @@ def _choice(text: str, words: tuple[str, ...], more: str = "") -> str:
 
 
 def _comma_fix(text: str) -> str:
-    if not re.fullmatch(r"[0-9]+,[0-9]+[^,]{0,12}", text):
+    if not re.fullmatch(r"[0-9]+,[0-9]+[A-Za-z0-9 %/]{0,12}", text):
         return ""
     thousands = re.match(r"[1-9][0-9]*,[0-9]{3}(?![0-9])", text)
     return f"; did you mean {text.replace(',', '' if thousands else '.')}?"
 
 
 def _spelling_fix(text: str, resource: str) -> str:
+    if re.fullmatch(r"[0-9]+/[0-9]+", text):
+        return "; a ratio belongs in a key that ends in -fraction"
     match = _NUMBER_AND_UNIT.fullmatch(text)
     if not match:
         return ""

@@ -11,7 +11,7 @@ rules:
     resources: [nodes, namespaces]
     verbs: [get, list, watch]
   - apiGroups: [""]
-    resources: [limitranges]
+    resources: [limitranges, resourcequotas]
     verbs: [list, watch]
   - apiGroups: [topology.node.k8s.io]
     resources: [noderesourcetopologies]

@@ -50,12 +50,13 @@ class Registration(Object):
     webhooks: tuple[Hook, ...] = ()
 
 
-SECRETS = Kind("Secret", "secrets", "v1", Secret)
+SECRETS = Kind("Secret", "secrets", "v1", Secret, own_name=SECRET)
 REGISTRATIONS = Kind(
     "MutatingWebhookConfiguration",
     "mutatingwebhookconfigurations",
     "admissionregistration.k8s.io/v1",
     Registration,
+    own_name=REGISTRATION,
 )
 
 

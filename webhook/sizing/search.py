@@ -1,0 +1,107 @@
+"""Finds the few nodes on which an unpinned pod has to be sized."""
+
+import operator
+from collections.abc import Hashable
+
+from webhook.model.eligibility import eligible_nodes, lacking
+from webhook.model.nodes import Node
+from webhook.model.pods import pod_totals
+from webhook.model.state import ClusterState
+from webhook.resources import POD_MINIMUM, REQUESTS, Nanos
+from webhook.sizing.draft import Draft, UnsizableError
+from webhook.sizing.notes import Reason
+from webhook.sizing.result import Result
+from webhook.sizing.rules import UNKNOWN_NODE, draft_on
+from webhook.sizing.settings import Settings
+from webhook.sizing.subject import Subject
+from webhook.sizing.values import Basis, ShareOf
+
+MAX_TRIAL_VALUES = 8192  # containers x resources x trials: about 0.1 s
+
+
+class Search:
+    """Sizes the pod on as few nodes as it can. Within a family, more of a resource never gives less of it."""
+
+    def __init__(self, subject: Subject, state: ClusterState) -> None:
+        self._subject = subject
+        self._state = state
+        self._trials: dict[str, Draft | Result | None] = {}
+        self._allowance = MAX_TRIAL_VALUES
+
+    def outcomes(self) -> list[Draft | Result]:
+        """Among them is the smallest of each resource, over the nodes that have room for the result."""
+        subject, state = self._subject, self._state
+        eligible = eligible_nodes(subject.pod.spec, state.nodes.values())
+        families: dict[Hashable, tuple[Settings, list[Node]]] = {}
+        for (shape, numa, variant), node in {
+            subject.basis_key(each, state): each for each in eligible
+        }.items():
+            settings = subject.settings_of(variant)
+            divisor = (
+                shape.allocatable.get(settings.basis.resource) if isinstance(settings.basis, ShareOf) else 0
+            )
+            family = (variant, divisor, numa and (numa.single_zone, numa.pod_scope))
+            families.setdefault(family, (settings, []))[1].append(node)
+        # A node below a minimum counts only if no other is left.
+        for with_minimums in (True, False):
+            for settings, nodes in families.values():
+                for resource, least in self._needs(settings, with_minimums).items():
+                    nodes = [node for node in nodes if node.shape.allocatable.get(resource, 0) >= least]
+                for resource in settings.resources or [""]:
+                    self._walk(resource, settings, nodes)
+            if found := [outcome for outcome in self._trials.values() if outcome]:
+                return found
+        return []
+
+    def _needs(self, settings: Settings, with_minimums: bool) -> dict[str, Nanos]:
+        totals, sized = pod_totals(self._subject.pod.spec, self._subject.declared), settings.resources
+        needs = {
+            name: n for (side, name), n in totals.nanos.items() if side is REQUESTS and name not in sized
+        }
+        for _, side, rules in settings.rules() if with_minimums else ():
+            for (bound, resource), nanos in rules.bounds.nanos.items():
+                if side is REQUESTS and bound is POD_MINIMUM:
+                    needs[resource] = needs.get(resource, 0) + nanos
+        return needs
+
+    def _walk(self, resource: str, settings: Settings, nodes: list[Node]) -> None:
+        """From the smallest node up, passing over those that cannot give less than one already tried."""
+        sized_at: list[tuple[int, ...]] = []
+        given_up_at = set()
+        for amounts, node in self._ascending(resource, settings, nodes):
+            if amounts in given_up_at or any(all(map(operator.le, other, amounts)) for other in sized_at):
+                continue
+            outcome = self._trial(node, settings)
+            if isinstance(outcome, Draft) and resource in outcome.given_up:
+                given_up_at.add(amounts)
+            elif outcome:
+                sized_at.append(amounts)
+                if len(amounts) == 1:
+                    return
+
+    def _ascending(
+        self, resource: str, settings: Settings, nodes: list[Node]
+    ) -> list[tuple[tuple[int, ...], Node]]:
+        """Each node with the amounts that the resource's result depends on."""
+        sources = [[node.shape.allocatable for node in nodes]]
+        names = [resource, *settings.per_resources]
+        if settings.basis == Basis.CAPACITY:
+            sources.append([node.shape.capacity for node in nodes])
+        if zones := [numa for node in nodes if (numa := self._state.topologies.get(node.name))]:
+            sources.append([whole | numa.smallest for whole, numa in zip(sources[0], zones, strict=True)])
+            sources.append([whole | numa.largest for whole, numa in zip(sources[0], zones, strict=True)])
+        columns = [[amounts.get(name, 0) for amounts in source] for source in sources for name in names]
+        return sorted(zip(zip(*columns, strict=True), nodes, strict=True), key=operator.itemgetter(0))
+
+    def _trial(self, node: Node, settings: Settings) -> Draft | Result | None:
+        """None where the sized pod does not fit the node."""
+        subject = self._subject
+        if node.name not in self._trials:
+            if self._allowance <= 0:
+                raise UnsizableError(Reason.TOO_LARGE, "too many kinds of node could run it to try them all")
+            self._allowance -= len(subject.declared) * max(len(settings.resources), 1)
+            outcome = draft_on(subject, node, self._state, None, UNKNOWN_NODE)
+            sizes = outcome.sizes if isinstance(outcome, Draft) else outcome.wanted
+            fits = not lacking(pod_totals(subject.pod.spec, sizes), node.shape.allocatable)
+            self._trials[node.name] = outcome if fits else None
+        return self._trials[node.name]
