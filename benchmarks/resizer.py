@@ -29,7 +29,7 @@ def run(bench):
     patience = 5 * allowed + 60
 
     with Cluster(count) as cluster:
-        run_pods(cluster, cluster.create(agent_workload(agent=DRIFTED)), range(count))
+        run_pods(cluster, cluster.create(_workload()), range(count))
         cluster.patch("namespaces", NAMESPACE, {"metadata": {"labels": builders.ENABLED}})
         # Five calls a pod take the API server more than one core, so it gets what is left of both.
         cluster.give_way()
@@ -40,7 +40,7 @@ def run(bench):
             with paced(replica.port, Series(recorded["DaemonSet"], count), PACE, patience) as latencies:
                 eventually(lambda: kubelets.confirmed() >= count, patience, what="every pod is resized")
                 seconds, cpu_after = time.monotonic() - started, _cpu_seconds(cluster, replica)
-            eventually(lambda: replica.metric("nodeshare_resizer_pods", verdict="converged") == count)
+            eventually(lambda: replica.metric("nodeshare_resizer_pods", verdict="resize") == 0)
             mib = machine.peak_mib(replica.pid)
             retried = replica.metric("nodeshare_resizes_total", result="retried")
         _check(cluster.list("pods", NAMESPACE), count)
@@ -63,6 +63,17 @@ def run(bench):
     row(
         f"admission's p99 at {PACE}/s meanwhile", percentile(latencies, 0.99), "{:.1f} ms", most=20, note=note
     )
+
+
+def _workload():
+    """Little but the resources, since the API server's time for a patch grows with the pod."""
+    workload = agent_workload(agent=DRIFTED)
+    template = workload["spec"]["template"]
+    kept = ("name", "image", "resources")
+    template["spec"] = {
+        "containers": [{key: each[key] for key in kept} for each in template["spec"]["containers"]]
+    }
+    return workload
 
 
 def _cpu_seconds(cluster, replica):

@@ -22,7 +22,8 @@ from tests import builders
 from tests.e2e.proxy import Proxy
 from tests.e2e.replica import is_called, route
 
-NODES, CLIENTS, HEARTBEATS = 1000, 8, 10
+NODES = 1000  # that never change; `WatchFaults` changes one more
+CLIENTS, HEARTBEATS = 8, 10
 MOST_GROWTH_MIB = 4  # between the second and the last quarter: at a million reviews, 8 bytes each
 MOST_NEW_FILES = 10
 
@@ -32,14 +33,19 @@ def soak(count, seconds):
         recorded = reviews.record(small)
     with ExitStack() as stack:
         # Without its watch cache, the API server passes etcd's compactions on to watchers.
-        cluster = stack.enter_context(Cluster(NODES, apiserver_flags=["--watch-cache-sizes=nodes#0"]))
+        cluster = stack.enter_context(Cluster(NODES + 1, apiserver_flags=["--watch-cache-sizes=nodes#0"]))
         cluster.create(builders.policy(USUAL.settings(), namespace=NAMESPACE))
         proxy = stack.enter_context(Proxy(cluster.port))
         replica = stack.enter_context(cluster.replica(api_port=proxy.port))
         route(cluster, replica.port)
         replica.wait_ready().wait_until(lambda: is_called(cluster), "the API server calls the webhook")
         files = _open_files(replica)
-        counts, resident = _load(cluster, proxy, replica, recorded, count, seconds)
+        try:
+            counts, resident = _load(cluster, proxy, replica, recorded, count, seconds)
+        except Exception as error:
+            others = [line for line in replica.log().splitlines() if "webhook.admission.mutate" not in line]
+            error.add_note("\n".join(["The replica's log ends, but for its reviews:", *others[-20:]]))
+            raise
         return _verdict(replica, counts, resident, files)
 
 
@@ -111,7 +117,7 @@ def _open_files(replica):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.soak", description=__doc__)
-    parser.add_argument("--reviews", type=int, default=1_000_000)
+    parser.add_argument("--reviews", type=int, default=1_000_000, help="memory settles after 200,000")
     parser.add_argument("--minutes", type=int, default=60, help="after which it gives up")
     options = parser.parse_args()
     if options.reviews < 4 * BATCH:

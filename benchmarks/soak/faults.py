@@ -6,6 +6,7 @@ from collections import Counter
 from benchmarks import fleet
 from benchmarks.load import Connection
 from benchmarks.reviews import Series
+from benchmarks.table import progress
 from benchmarks.workloads import USUAL
 from tests.e2e import tools
 from tests.e2e.processes import eventually
@@ -24,7 +25,7 @@ class Churn:
 
     def __init__(self, cluster):
         self._cluster = cluster
-        self._first = self._newest = cluster.nodes + 1 + 2 * _LIVING
+        self._first = self._newest = cluster.nodes + 2 * _LIVING
 
     def recent(self, number):
         """A node that is alive, or has just gone."""
@@ -46,9 +47,8 @@ class WatchFaults:
 
     def __init__(self, cluster, proxy, replica, recorded):
         self._cluster, self._proxy, self._replica = cluster, proxy, replica
-        self._node = self._shape = cluster.nodes
+        self._node = self._shape = cluster.nodes - 1  # in the cache from the start, so no live read helps
         self._series = Series(recorded["DaemonSet"], 10**6)
-        cluster.create(fleet.node(self._node))
 
     def run(self, clock):
         """Each fault happens once at least, even if the reviews end first."""
@@ -56,6 +56,7 @@ class WatchFaults:
         for _ in clock.turns(1):
             for name, fault in (("cuts", self._cut), ("silences", self._silence), ("410s", self._compact)):
                 if clock.is_running() or not counts[name]:
+                    progress(f"watch fault: {name}")
                     fault()
                     eventually(self._has_caught_up, CATCH_UP_SECONDS, 0.2, f"a relist after the {name}")
                     self._change()

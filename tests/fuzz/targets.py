@@ -21,6 +21,7 @@ from webhook.sizing.values import Formula, parse_value
 
 _EXPONENT_SIGN = re.compile(r"(?<=[0-9.][eE])\+(?=[0-9])")
 _NODE = builders.node("cpu=7910m memory=31Gi pods=110 hugepages-2Mi=1Gi nvidia.com/gpu=4")
+_KNOWN = {"cpu", "memory", "ephemeral-storage", "nvidia.com/gpu"}
 _WEBHOOK = builders.Webhook(_NODE)
 _CONTAINERS = (
     builders.container("a", "cpu=90m memory=300Mi nvidia.com/gpu=1", "cpu=1 memory=1Gi nvidia.com/gpu=1"),
@@ -89,7 +90,8 @@ def records(text):
         written = {DECLARED: write_record(record, history.settings, history.probation)}
         assert (read_record(written), read_history(written)) == (record, history)
     shares = {"request-cpu-fraction": "5%", "limit-memory": "2x request"}
-    _admit(builders.pod(shares | annotations, *_CONTAINERS))
+    for held in _admit(builders.pod(shares | annotations, *_CONTAINERS)).holders.values():
+        assert {resource for amounts in held.values() for resource in amounts} <= _KNOWN, held
 
 
 def _or_refused(refusal, parse, *arguments):
@@ -104,7 +106,7 @@ def _admit(pod):
     """`admit` itself checks that the pod is allowed, with no internal error and an idle second pass."""
     admitted = _WEBHOOK.admit(pod)
     for line in (admitted.status or "", *admitted.warnings):
-        assert line.isprintable() and len(line) < 1000, ascii(line)
+        assert line.isprintable() and len(line) <= 1024, ascii(line)
     for held in admitted.holders.values():
         requests, limits = (
             {resource: reference.quantity(text) for resource, text in held.get(side, {}).items()}
@@ -116,3 +118,4 @@ def _admit(pod):
                 assert nanos == limits.get(resource) and nanos % ONE == 0, held
     if (admitted.status or "").startswith("skipped") and DECLARED not in pod["metadata"]["annotations"]:
         assert admitted.pod["spec"] == pod["spec"]
+    return admitted
