@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 
 import pytest
@@ -28,6 +29,17 @@ async def test_of_several_files_the_first_current_context_wins(kubeconfig, monke
     monkeypatch.setenv("KUBECONFIG", os.pathsep.join(map(str, files)))
     async with connect() as default, connect(context="c") as chosen:
         assert (default.namespace, chosen.namespace) == ("b", "c")
+
+
+def test_we_load_only_the_async_client_and_leave_the_package_whole_for_others():
+    program = """
+import sys, webhook.cluster.connection
+assert "requests" not in sys.modules
+import kubernetes, kubernetes.aio
+assert kubernetes.client.CoreV1Api and kubernetes.aio.client.CoreV1Api
+assert kubernetes.aio.config.load_kube_config
+"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
 async def test_a_plugins_token_is_renewed(kubeconfig, aiohttp_raw_server, tmp_path, monkeypatch):

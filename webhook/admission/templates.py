@@ -13,7 +13,7 @@ from webhook.model.objects import Meta, Pod, PodSpec
 from webhook.model.state import ClusterState
 from webhook.sizing import Result, Subject, prepare, size, size_unpinned
 
-MAX_BYTES = 8 * 2**20
+MAX_BYTES = 6 * 2**20
 MAX_KEY_BYTES = 64 * 2**10  # or one odd pod would push all others out
 # Measured with tracemalloc: what a decoded pod takes, and what an answer takes beside its text.
 _POD_BYTES, _BYTES_PER_KEY_BYTE, _ANSWER_BYTES = 4096, 12, 512

@@ -7,12 +7,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
-
-from kubernetes.aio.client import ApiClient, Configuration
-from kubernetes.aio.config import kube_config, load_incluster_config
+from urllib.request import getproxies
 
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ConfigError, NoKubeconfigError
+from webhook.cluster.package import ApiClient, Configuration, kube_config, load_incluster_config
 
 REFRESH_SECONDS = 60  # the loader renews a token in its last five minutes, so this is never late
 
@@ -22,6 +21,8 @@ async def connect(kubeconfig: Path | None = None, context: str | None = None) ->
     """From `kubeconfig`, else `KUBECONFIG`, else `~/.kube/config`, else the pod's ServiceAccount."""
     configuration = Configuration()
     configuration.disable_strict_ssl_verification = True  # Python 3.13 would refuse older clusters' CAs
+    # Trusting the environment costs each request a trip to a thread, and only a proxy needs it.
+    configuration.client_session_kwargs = {"trust_env": bool(getproxies()), "read_bufsize": 2**16}
     files = _config_files(kubeconfig)
     try:
         if files:
