@@ -6,12 +6,12 @@ import msgspec
 
 from webhook.model.names import DECLARED, STATUS
 from webhook.model.nodes import Node
-from webhook.model.objects import Meta
-from webhook.model.pods import holders
-from webhook.resources import REQUESTS, format_quantity, property_json_path, resources_json_path
+from webhook.model.objects import Meta, Resources
+from webhook.model.pods import Holder, resources_of
+from webhook.resources import LIMITS, REQUESTS, ResourceProperties, property_json_path, resources_json_path
 from webhook.sizing import Note, Reason, Result, Subject
 from webhook.sizing.notes import one_line
-from webhook.sizing.record import record_of, write_record
+from webhook.sizing.record import StoredEntry, record_of, write_entries
 
 MAX_ANNOTATION_BYTES = 256 * 1024
 WARNING_WIDTH = 400  # the API server cuts warnings once they total 4,096 characters
@@ -51,17 +51,28 @@ class Answer(msgspec.Struct, gc=False):
 
 
 def answer_for(subject: Subject, node: Node | None, result: Result) -> Answer:
-    meta = subject.pod.metadata
-    operations = _resource_operations(subject, result)
-    record = (
-        record_of(result.declared, result.wanted)
-        if result.sized or result.wanted != result.declared
-        else None
-    )
+    operations: list[_Add | _Remove] = []
+    entries = {}
+    for holder in subject.holders:
+        name, held = holder[:2]
+        declared, wanted = result.declared[name], result.wanted[name]
+        written = resources_of(wanted)
+        if wanted.nanos != subject.current[name].nanos:
+            operations += _resource_operations(holder, subject.current[name], wanted, written)
+        if wanted.nanos or declared.nanos:
+            # Without an earlier record, the pod itself spells what is declared.
+            entries[name] = StoredEntry(
+                resources_of(declared) if subject.record or not held else held, written
+            )
+
+    meta, is_ours = subject.pod.metadata, result.sized or result.wanted != result.declared
     text = meta.annotations.get(DECLARED)
-    if record != subject.record:
-        text = None if record is None else write_record(record, subject.settings_on(node).digest)
-        operations.append(_Remove(_DECLARED_PATH) if text is None else _Add(_DECLARED_PATH, text))
+    if is_ours and (subject.record is None or subject.record != record_of(result.declared, result.wanted)):
+        text = write_entries(entries, subject.settings_on(node).digest)
+        operations.append(_Add(_DECLARED_PATH, text))
+    elif not is_ours and subject.record is not None:
+        text = None
+        operations.append(_Remove(_DECLARED_PATH))
     return _finish(meta, result, operations, text)
 
 
@@ -78,7 +89,8 @@ def warnings_of(notes: Iterable[Note]) -> tuple[str, ...]:
 
 
 def _finish(meta: Meta, result: Result, operations: list[_Add | _Remove], record: str | None) -> Answer:
-    if not _has_room(meta.annotations, {STATUS: result.status(_LONGEST_NAME), DECLARED: record}):
+    after = meta.annotations | {STATUS: result.status(_LONGEST_NAME), DECLARED: record or ""}
+    if len("".join([*after, *after.values()]).encode()) > MAX_ANNOTATION_BYTES:
         # Sizes without their record would be sized again by the next pass.
         cause = "the pod's annotations leave no room for ours within 256 KiB"
         return as_declared(None, Reason.NO_ROOM_FOR_ANNOTATIONS, f"not sized: {cause}")
@@ -88,33 +100,27 @@ def _finish(meta: Meta, result: Result, operations: list[_Add | _Remove], record
     return Answer(summary, _encode(operations)[1:-1], warnings_of(result.notes))
 
 
-def _has_room(annotations: dict[str, str], ours: dict[str, str | None]) -> bool:
-    text = "".join([key + value for key, value in (annotations | ours).items() if value is not None])
-    return len(text.encode()) <= MAX_ANNOTATION_BYTES
-
-
-def _resource_operations(subject: Subject, result: Result) -> list[_Add | _Remove]:
+def _resource_operations(
+    holder: Holder, current: ResourceProperties, wanted: ResourceProperties, written: Resources
+) -> list[_Add | _Remove]:
     """One operation a value, so that fields we don't know survive. A missing map is created first."""
+    _, held, index, place = holder
+    old, new = current.nanos, wanted.nanos
     operations: list[_Add | _Remove] = []
-    for name, held, index, place in holders(subject.pod.spec) if result.wanted else ():
-        current, wanted = subject.current[name].nanos, result.wanted[name].nanos
-        if wanted == current:
-            continue
-        if held is None:
-            operations.append(_Add(resources_json_path(index, place), {}))
-        has_map = [
-            held is not None and held.limits is not None,
-            held is not None and held.requests is not None,
-        ]
-        for key, nanos in wanted.items():
-            if nanos != current.get(key):
-                side, resource = key
-                if not has_map[side is REQUESTS]:
-                    has_map[side is REQUESTS] = True
-                    operations.append(_Add(f"{resources_json_path(index, place)}/{side}", {}))
-                path = property_json_path(side, resource, index, place)
-                operations.append(_Add(path, format_quantity(nanos, resource)))
-        for key in current:
-            if key not in wanted:
-                operations.append(_Remove(property_json_path(*key, index, place)))
+    if held is None:
+        held = Resources()
+        operations.append(_Add(resources_json_path(index, place), {}))
+    for side, texts, present in (
+        (REQUESTS, written.requests, held.requests),
+        (LIMITS, written.limits, held.limits),
+    ):
+        if texts:
+            if present is None:
+                operations.append(_Add(f"{resources_json_path(index, place)}/{side}", {}))
+            for resource, text in texts.items():
+                key = (side, resource)
+                if new[key] != old.get(key):
+                    operations.append(_Add(property_json_path(side, resource, index, place), text))
+    if not old.keys() <= new.keys():
+        operations += [_Remove(property_json_path(*key, index, place)) for key in old if key not in new]
     return operations

@@ -1,6 +1,6 @@
 """A pod's sizes, its totals on a node, and its QoS class."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from enum import StrEnum
 
@@ -26,6 +26,9 @@ POD_LEVEL = "(pod)"
 Sizes = dict[str, ResourceProperties]
 """By name: every container and init container, and `POD_LEVEL` where the pod has `spec.resources`."""
 
+Holder = tuple[str, Resources | None, int, Place]
+"""Something in a pod that holds resources: its name, what it holds, and where it stands."""
+
 _QOS_KEYS = [((REQUESTS, resource), (LIMITS, resource)) for resource in (CPU, MEMORY)]
 
 
@@ -44,16 +47,15 @@ def long_running(spec: PodSpec) -> list[Container]:
     return [*spec.containers, *filter(is_sidecar, spec.init_containers)]
 
 
-def holders(spec: PodSpec) -> Iterator[tuple[str, Resources | None, int, Place]]:
-    """Everything in a pod that holds resources: its name, what it holds, and where it stands."""
-    for place, containers in (
-        (Place.CONTAINERS, spec.containers),
-        (Place.INIT_CONTAINERS, spec.init_containers),
-    ):
-        for index, container in enumerate(containers):
-            yield container.name, container.resources, index, place
+def holders(spec: PodSpec) -> list[Holder]:
+    found = [
+        (each.name, each.resources, index, Place.CONTAINERS) for index, each in enumerate(spec.containers)
+    ]
+    for index, each in enumerate(spec.init_containers):
+        found.append((each.name, each.resources, index, Place.INIT_CONTAINERS))
     if spec.resources and (spec.resources.requests or spec.resources.limits):
-        yield POD_LEVEL, spec.resources, 0, Place.POD
+        found.append((POD_LEVEL, spec.resources, 0, Place.POD))
+    return found
 
 
 def properties_of(resources: Resources | None) -> ResourceProperties:

@@ -1,5 +1,7 @@
 """Why the API server would refuse a pod's resources."""
 
+from contextlib import suppress
+
 from webhook.model.limit_ranges import Limits
 from webhook.model.names import CPU, HUGE_PAGES, MEMORY, OVERCOMMITTED
 from webhook.model.objects import PodSpec
@@ -11,6 +13,7 @@ from webhook.resources import (
     REQUESTS,
     Key,
     Nanos,
+    QuantityError,
     ResourceProperties,
     parse_quantity,
     round_up,
@@ -22,7 +25,8 @@ def grain(resource: str) -> int:
     if resource == CPU:
         return MILLI
     if resource.startswith(HUGE_PAGES):
-        return max(round_up(parse_quantity(resource.removeprefix(HUGE_PAGES)), ONE), ONE)
+        with suppress(QuantityError):  # a pod is validated only after we have seen it
+            return max(round_up(parse_quantity(resource.removeprefix(HUGE_PAGES)), ONE), ONE)
     return ONE
 
 

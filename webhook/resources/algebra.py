@@ -126,11 +126,13 @@ class ResourceProperties(msgspec.Struct, gc=False):
 
     def clamp(self, bounds: "ResourceProperties") -> "ResourceProperties":
         """Requests and limits, moved between the `pod-minimum` and `pod-maximum` of `bounds`."""
-        nanos = self.nanos.copy()
-        for (prop, resource), value in self.nanos.items():
-            if prop in SIDES:
-                value = max(value, bounds.nanos.get((POD_MINIMUM, resource), value))
-                nanos[prop, resource] = min(value, bounds.nanos.get((POD_MAXIMUM, resource), value))
+        nanos, bound = self.nanos.copy(), bounds.nanos.get
+        for key, value in self.nanos.items():
+            if key[0] in SIDES:
+                if value < (minimum := bound((POD_MINIMUM, key[1]), value)):
+                    value = nanos[key] = minimum
+                if value > (maximum := bound((POD_MAXIMUM, key[1]), value)):
+                    nanos[key] = maximum
         return ResourceProperties(nanos, self.fractions)
 
     def force_limit_above_request(self) -> "ResourceProperties":

@@ -101,13 +101,15 @@ def format_quantity(nanos: Nanos, resource: str = "memory") -> str:
     if not nanos:
         return "0"
     digits = str(nanos)
-    thousands = min((len(digits) - len(digits.rstrip("0"))) // 3, 9)
+    thousands = (len(digits) - len(digits.rstrip("0"))) // 3
+    if thousands > 9:
+        thousands = 9
     if thousands >= 3 and resource.startswith(_BYTES) and "/" not in resource:
         count = nanos // ONE
         kibis = min(((count & -count).bit_length() - 1) // 10, 6)
         if kibis >= thousands - 3:
             return f"{count >> 10 * kibis}{_BINARY_SUFFIXES[kibis]}"
-    return digits[: len(digits) - 3 * thousands] + _DECIMAL_SUFFIXES[thousands]
+    return digits[: -3 * thousands or None] + _DECIMAL_SUFFIXES[thousands]
 
 
 def format_fraction(nanos: Nanos) -> str:

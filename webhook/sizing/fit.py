@@ -8,7 +8,7 @@ from webhook.resources import POD_MINIMUM, REQUESTS, round_down, round_up
 from webhook.sizing.draft import Draft, Part
 from webhook.sizing.members import declared_by
 from webhook.sizing.notes import Reason
-from webhook.sizing.split import floor_of, split, take_pod_level, write
+from webhook.sizing.split import floors_of, split, take_pod_level, write
 from webhook.sizing.walls import leftover, limit_range_least, overhead_of
 
 
@@ -31,12 +31,10 @@ def shrink(draft: Draft, part: Part, room: Amounts) -> None:
 
     if part.pod_level:
         budget = take_pod_level(draft, part, budget, unit)
-    floors = []
-    for name in part.weights:
-        floor = floor_of(draft, part, name, unit, limit_is_final=True)
-        if minimum is None:
-            floor = max(floor, draft.subject.declared[name].nanos.get(key, 0))
-        floors.append(-(-floor // unit))
+    floors = floors_of(draft, part, part.weights, unit, limit_is_final=True)
+    if minimum is None:
+        declared = [draft.subject.declared[name].nanos.get(key, 0) for name in part.weights]
+        floors = [max(floor, -(-nanos // unit)) for floor, nanos in zip(floors, declared, strict=True)]
     shares = split(budget // unit, list(part.weights.values()), floors) if floors else []
     for name, share in zip(part.weights, shares, strict=True):
         write(draft, name, key, min(share * unit, draft.sizes[name].nanos[key]))

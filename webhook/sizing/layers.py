@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
@@ -82,12 +83,11 @@ def split_annotation(annotation: str) -> tuple[str, str, str] | None:
 
 
 def annotation_layer(annotations: Mapping[str, str]) -> Layer:
-    candidates, length = [], 0
-    for key, value in annotations.items():
-        if (PREFIX in key or ORIGINAL_PREFIX in key) and key not in _OUTPUTS:
-            candidates.append((key, value))
-            length += len(key) + len(value)
-    return (_layer_of if length <= _MAX_REMEMBERED else _layer_of.__wrapped__)(tuple(candidates))
+    items = [item for item in annotations.items() if PREFIX in item[0] or ORIGINAL_PREFIX in item[0]]
+    if not _OUTPUTS.isdisjoint(annotations):
+        items = [item for item in items if item[0] not in _OUTPUTS]
+    is_short = sum(map(len, chain.from_iterable(items))) <= _MAX_REMEMBERED
+    return (_layer_of if is_short else _layer_of.__wrapped__)(tuple(items))
 
 
 @lru_cache(maxsize=128)

@@ -7,17 +7,21 @@ from webhook.sizing.draft import Draft, Group, Part
 from webhook.sizing.notes import Note, Reason
 from webhook.sizing.settings import Scope
 
-MESH_PROXIES = ("istio-proxy", "linkerd-proxy")
+MESH_PROXIES = {"istio-proxy", "linkerd-proxy"}
 
 
 def parts_of(draft: Draft) -> list[list[Part]]:
     """Every part, in the order of sizing: a list for each side of each scope."""
     spec, settings = draft.subject.pod.spec, draft.settings
     names = [container.name for container in long_running(spec)]
-    outside = MESH_PROXIES if len(spec.containers) > 1 or spec.containers[0].name not in MESH_PROXIES else ()
-    inside = [name for name in names if name not in outside]
-    plain = _group([name for name in inside if name not in settings.excluded], inside, names)
-    scopes = [scope for scope in settings.scopes if _is_present(draft, scope, names)]
+    outside = (
+        MESH_PROXIES if len(spec.containers) > 1 or spec.containers[0].name not in MESH_PROXIES else set()
+    )
+    plain = Group(names, [], [])
+    if settings.excluded or not outside.isdisjoint(names):
+        inside = [name for name in names if name not in outside]
+        plain = _group([name for name in inside if name not in settings.excluded], inside, names)
+    scopes = [scope for scope in settings.scopes if not scope.container or _is_present(draft, scope, names)]
     pod = draft.subject.declared.get(POD_LEVEL)
 
     batches = []
@@ -32,7 +36,7 @@ def parts_of(draft: Draft) -> list[list[Part]]:
                     )
                 else:
                     group = _without_own(plain, scopes, resource) if index else plain
-                pod_level = bool(pod and not scope.container and pod.nanos.get(key))
+                pod_level = pod is not None and not scope.container and bool(pod.nanos.get(key))
                 batch.append(Part(key, scope, rules, group, unit, pod_level))
             if batch:
                 batches.append(batch)
@@ -63,15 +67,13 @@ def absent_container_note(spec: PodSpec, name: str) -> Note:
 
 
 def _is_present(draft: Draft, scope: Scope, names: list[str]) -> bool:
-    if not scope.container or scope.container in names:
+    if scope.container in names:
         return True
     draft.notes[absent_container_note(draft.subject.pod.spec, scope.container)] = None
     return False
 
 
 def _group(members: list[str], counted: list[str], names: list[str]) -> Group:
-    if len(members) == len(names):
-        return Group(members, [], [])
     sharing = set(members)
     return Group(members, [n for n in counted if n not in sharing], [n for n in names if n not in sharing])
 

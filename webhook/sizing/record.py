@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from webhook.model.names import DECLARED
+from webhook.model.names import DECLARED, OVERCOMMITTED
 from webhook.model.objects import Fields, Resources
 from webhook.model.pods import Sizes, properties_of, resources_of
 from webhook.resources import QuantityError, ResourceProperties
@@ -41,7 +41,7 @@ class History(Fields):
     probation: Probation | None = None
 
 
-class _StoredEntry(Fields):
+class StoredEntry(Fields):
     declared: Resources
     written: Resources
     target: Resources | None = None
@@ -49,7 +49,7 @@ class _StoredEntry(Fields):
 
 class _Stored(Fields):
     version: int
-    containers: dict[str, _StoredEntry]
+    containers: dict[str, StoredEntry]
     settings: str = ""
     probation: Probation | None = None
 
@@ -84,13 +84,19 @@ def read_history(annotations: Mapping[str, str]) -> History:
 
 def write_record(record: Record, settings: str = "", probation: Probation | None = None) -> str:
     containers = {
-        name: _StoredEntry(
+        name: StoredEntry(
             resources_of(entry.declared),
             resources_of(entry.written),
             None if entry.target is None else resources_of(entry.target),
         )
         for name, entry in record.items()
     }
+    return write_entries(containers, settings, probation)
+
+
+def write_entries(
+    containers: dict[str, StoredEntry], settings: str, probation: Probation | None = None
+) -> str:
     return _encode(_Stored(VERSION, containers, settings, probation)).decode()
 
 
@@ -110,7 +116,9 @@ def recover_declared(current: Sizes, record: Record) -> Sizes:
     for name, size in current.items():
         declared[name] = recovered = size.copy()
         if entry := record.get(name):
-            for key in entry.declared.nanos | size.nanos:
+            # We remove no other resource, so no other can be owed back.
+            removable = [key for key in entry.declared.nanos if key[1] in OVERCOMMITTED]
+            for key in dict.fromkeys([*size.nanos, *removable]):
                 now = size.nanos.get(key)
                 if any(
                     ours is not None and now == ours.nanos.get(key) for ours in (entry.written, entry.target)

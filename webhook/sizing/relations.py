@@ -3,11 +3,11 @@
 from webhook.model.limit_ranges import Limits
 from webhook.model.names import OVERCOMMITTED
 from webhook.model.pods import POD_LEVEL
-from webhook.resources import LIMITS, ONE, REQUESTS, Nanos, exact, round_down, round_up
+from webhook.resources import LIMITS, ONE, REQUESTS, Nanos, exact
 from webhook.sizing.draft import Draft, Part
 from webhook.sizing.members import declared_by
 from webhook.sizing.notes import Reason
-from webhook.sizing.split import floor_of
+from webhook.sizing.split import floors_of
 from webhook.sizing.values import Factor, Word
 
 
@@ -37,11 +37,8 @@ def is_as_declared(draft: Draft, part: Part, limits: dict[str, Nanos]) -> bool:
 
 def in_units(draft: Draft, part: Part, limits: dict[str, Nanos]) -> dict[str, Nanos]:
     """Each limit rounded by itself, so that no member pays for another's floor."""
-    unit = part.unit
-    return {
-        name: max(round_down(limit, unit), round_up(floor_of(draft, part, name, unit), unit))
-        for name, limit in limits.items()
-    }
+    floors = zip(limits, floors_of(draft, part, limits, part.unit), strict=True)
+    return {name: max(limits[name] // part.unit, floor) * part.unit for name, floor in floors}
 
 
 def remove_limits(draft: Draft, part: Part) -> None:

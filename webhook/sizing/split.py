@@ -1,5 +1,6 @@
 """Splits a budget between members, above their floors and below their ceilings."""
 
+from collections.abc import Collection
 from operator import lt
 
 from webhook.model.names import MEMORY, OVERCOMMITTED
@@ -15,7 +16,6 @@ from webhook.resources import (
     Nanos,
     format_quantity,
     round_down,
-    round_up,
 )
 from webhook.sizing.draft import Draft, Part, UnsizableError
 from webhook.sizing.members import declared_by
@@ -42,16 +42,17 @@ def split(total: int, weights: list[Nanos], floors: list[int]) -> list[int]:
 
 
 def _largest_remainder(total: int, weights: list[Nanos]) -> list[int]:
-    whole = sum(weights)
-    shares, remainders = [], []
+    whole, left = sum(weights), total
+    shares: list[int] = []
+    order = []
     for weight in weights:
         share, remainder = divmod(total * weight, whole)
+        order.append((-remainder, len(shares)))  # a tie goes to the earlier member
         shares.append(share)
-        remainders.append(remainder)
-    if left := total - sum(shares):
-        # The sort is stable, so a tie goes to the earlier member.
-        for index in sorted(range(len(shares)), key=remainders.__getitem__, reverse=True)[:left]:
-            shares[index] += 1
+        left -= share
+    order.sort()
+    for _, index in order[:left]:
+        shares[index] += 1
     return shares
 
 
@@ -62,8 +63,7 @@ def share_out(draft: Draft, part: Part, budget: int, unit: int) -> None:
         budget = take_pod_level(draft, part, budget, unit)
     if not weights:
         return
-    floors = [-(-floor_of(draft, part, name, unit) // unit) for name in weights]
-    shares = split(budget // unit, [*weights.values()], floors)
+    shares = split(budget // unit, [*weights.values()], floors_of(draft, part, weights, unit))
     if (total := sum(shares) * unit) > budget and not part.pod_level:
         needed, asked = format_quantity(total, resource), format_quantity(budget, resource)
         draft.note(
@@ -77,8 +77,8 @@ def share_out(draft: Draft, part: Part, budget: int, unit: int) -> None:
 
 def take_pod_level(draft: Draft, part: Part, budget: int, unit: int) -> int:
     """A pod-level value takes the budget. The result is the members', scaled by the same factor."""
-    floor = floor_of(draft, part, POD_LEVEL, unit) if part.key[0] is LIMITS else 0
-    write(draft, POD_LEVEL, part.key, max(budget, round_up(floor, unit)))
+    [floor] = floors_of(draft, part, [POD_LEVEL], unit)
+    write(draft, POD_LEVEL, part.key, max(budget, floor * unit))
     return round_down(
         sum(part.weights.values()) * budget // draft.subject.declared[POD_LEVEL].nanos[part.key], unit
     )
@@ -91,21 +91,26 @@ def write(draft: Draft, name: str, key: Key, nanos: Nanos) -> None:
         values[LIMITS, key[1]] = nanos
 
 
-def floor_of(draft: Draft, part: Part, name: str, unit: int, *, limit_is_final: bool = False) -> Nanos:
-    """The least that a member may get, before it is rounded up to the unit."""
+def floors_of(
+    draft: Draft, part: Part, names: Collection[str], unit: int, limit_is_final: bool = False
+) -> list[int]:
+    """The least that each may get, in whole units."""
     side, resource = part.key
-    values = draft.sizes[name].nanos
-    floor: Nanos = 1
+    floors = [1] * len(names)
     if side is LIMITS:
-        floor = values.get((REQUESTS, resource)) or 1
-        if resource == MEMORY and floor < MEMORY_LIMIT_FLOOR:
-            declared = draft.subject.declared[name].nanos.get(part.key) or MEMORY_LIMIT_FLOOR
-            floor = max(floor, min(declared, MEMORY_LIMIT_FLOOR))
-    if (constraint := draft.subject.limits.container.get(resource)) and name != POD_LEVEL:
-        floor = max(floor, constraint.minimum or 0)
-        if constraint.ratio and meets_ratio_by_request(draft, part, limit_is_final):
-            floor = max(floor, constraint.lowest_request(values.get((LIMITS, resource), 0), unit))
-    return floor
+        for index, name in enumerate(names):
+            floor = draft.sizes[name].nanos.get((REQUESTS, resource)) or 1
+            if resource == MEMORY and floor < MEMORY_LIMIT_FLOOR:
+                declared = draft.subject.declared[name].nanos.get(part.key) or MEMORY_LIMIT_FLOOR
+                floor = max(floor, min(declared, MEMORY_LIMIT_FLOOR))
+            floors[index] = -(-floor // unit)
+    if (constraint := draft.subject.limits.container.get(resource)) and POD_LEVEL not in names:
+        by_ratio = constraint.ratio and meets_ratio_by_request(draft, part, limit_is_final)
+        for index, name in enumerate(names):
+            limit = draft.held([name], (LIMITS, resource)) if by_ratio else 0
+            floor = max(constraint.minimum or 0, constraint.lowest_request(limit, unit))
+            floors[index] = max(floors[index], -(-floor // unit))
+    return floors
 
 
 def meets_ratio_by_request(draft: Draft, part: Part, limit_is_final: bool) -> bool:
@@ -142,7 +147,8 @@ def _cut(draft: Draft, part: Part, name: str, share: int, unit: int) -> int:
     if not ceilings or share <= min(ceilings)[0]:
         return share
     ceiling, reason, what = min(ceilings)
-    share, floor = round_down(ceiling, unit), floor_of(draft, part, name, unit)
+    share = round_down(ceiling, unit)
+    floor = floors_of(draft, part, [name], grain(resource))[0] * grain(resource)
     if share < floor and resource not in part.scope.steps:  # no whole Mi between the floor and the ceiling
         share = round_down(ceiling, grain(resource))
     if share < floor:

@@ -6,7 +6,7 @@ from webhook.model.limit_ranges import Limits
 from webhook.model.names import MIRROR, VPA_UPDATES
 from webhook.model.nodes import Node, Shape
 from webhook.model.objects import Pod
-from webhook.model.pods import Sizes, holders, sizes_of
+from webhook.model.pods import Holder, Sizes, holders, properties_of
 from webhook.model.state import ClusterState
 from webhook.model.topology import Numa
 from webhook.resources import QuantityError
@@ -25,6 +25,7 @@ class Subject(msgspec.Struct, gc=False):
     limits: Limits
     annotations: Layer
     policy: Policy | None
+    holders: list[Holder] = []
     current: Sizes = {}
     """What the pod holds now. Empty for a pod that we cannot read."""
     declared: Sizes = {}
@@ -77,23 +78,23 @@ def prepare(pod: Pod, namespace: str, state: ClusterState) -> Subject | None:
 
 def _read_sizes(subject: Subject) -> Note | None:
     spec = subject.pod.spec
-    count = len(spec.containers) + len(spec.init_containers)
-    if count > MAX_CONTAINERS:
+    if len(spec.containers) + len(spec.init_containers) > MAX_CONTAINERS:
         return Note(Reason.TOO_LARGE, f"the pod has more than {MAX_CONTAINERS} containers")
-    if (
-        sum(len(held.requests or ()) + len(held.limits or ()) for _, held, _, _ in holders(spec) if held)
-        > MAX_VALUES
-    ):
-        return Note(Reason.TOO_LARGE, f"the pod has more than {MAX_VALUES} requests and limits")
-    try:
-        current = sizes_of(spec)
-    except QuantityError as error:
-        return Note(Reason.UNREADABLE, f"cannot read the pod's resources: {error}")
-    if len(current) < count:
-        return Note(Reason.UNREADABLE, "two containers have the same name")
-    for size in current.values():
+    current: Sizes = {}
+    values, held_by = 0, holders(spec)
+    for name, held, _, _ in held_by:
+        values += len(held.requests or ()) + len(held.limits or ()) if held else 0
+        if values > MAX_VALUES:
+            return Note(Reason.TOO_LARGE, f"the pod has more than {MAX_VALUES} requests and limits")
+        if name in current:
+            return Note(Reason.UNREADABLE, "two containers have the same name")
+        try:
+            current[name] = size = properties_of(held)
+        except QuantityError as error:
+            return Note(Reason.UNREADABLE, f"cannot read the pod's resources: {error}")
         if size.nanos and min(size.nanos.values()) < 0:
             return Note(Reason.UNREADABLE, "the pod declares a negative quantity")
+    subject.holders = held_by
     subject.current = current
     subject.record = read_record(subject.pod.metadata.annotations)
     subject.declared = recover_declared(current, subject.record) if subject.record else current
