@@ -4,6 +4,7 @@ import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from statistics import median
+from types import SimpleNamespace
 
 from benchmarks import machine, peers
 from benchmarks.cluster import Cluster, Heartbeats, in_parallel
@@ -24,9 +25,18 @@ SHARE, MS = "{:.2f}", "{:.1f} ms"
 
 
 def run(bench):
-    cluster, small, recorded = bench.cluster, bench.small_cluster, bench.recorded
-    rollout = Series(recorded["DaemonSet"], cluster.nodes)
+    parts = bench.options.part or PARTS
     with ExitStack() as stack:
+        # First, so that the policies get their status while the large cluster fills.
+        crowded = stack.enter_context(_among_policies()) if "policies" in parts else None
+        cluster, small, recorded = bench.cluster, bench.small_cluster, bench.recorded
+        rollout = Series(recorded["DaemonSet"], cluster.nodes)
+        if crowded:
+            progress("waiting for the policies' status")
+            eventually(
+                lambda: all("status" in each for each in crowded.cluster.list("sizingpolicies")), 300, 2
+            )
+            stack.enter_context(crowded.cluster.off_the_server_core())
         for each in (small, cluster):
             stack.enter_context(each.off_the_server_core())
         ready_seconds = [_seconds_to_ready(cluster) for _ in range(min(bench.options.rounds, 3))]
@@ -39,11 +49,10 @@ def run(bench):
         few = stack.enter_context(small.replica()).wait_ready()
 
         bench.table.heading(f"admission: {cluster.nodes:,} nodes, a review of {len(rollout.body(0)):,} bytes")
-        parts = bench.options.part or PARTS
         if "throughput" in parts:
             _throughput(bench, rollout, replica, few, floor)
-        if "policies" in parts:
-            _policies(bench, replace(rollout, nodes=small.nodes), few)
+        if crowded:
+            _policies(bench, replace(rollout, nodes=small.nodes), few, crowded.replica)
         if "churn" in parts:
             _churn(bench, rollout, replica, floor)
         if "latency" in parts:
@@ -85,6 +94,7 @@ def _throughput(bench, series, replica, few, floor_server):
         opa_mib = machine.peak_mib(opa_server.pid)
     row = bench.table.row
     row("floor", floor.rate, "{:,.0f}/s", note=floor)
+    row("load generator's CPU time ÷ the floor's", floor.generator_cost, SHARE, most=0.8)
     row("OPA ÷ floor", ratio(opa, floor), SHARE, note=f"{opa}, {opa_mib:.0f} MiB")
     row("rollout ÷ floor", ratio(rollout, floor), SHARE, least=0.6, note=rollout)
     row("rollout ÷ OPA", ratio(rollout, opa), "{:.1f}", least=10)
@@ -103,23 +113,25 @@ def _throughput(bench, series, replica, few, floor_server):
     row("Deployment ÷ DaemonSet, every review different", ratio(jobs, different), "{:.3f}", note=jobs)
 
 
-def _policies(bench, series, without):
-    """Against a second cluster of three nodes, so that the two can take turns."""
-    with Cluster(series.nodes) as cluster:
+@contextmanager
+def _among_policies():
+    """A second cluster of three nodes, so that replicas with and without policies can take turns."""
+    with Cluster(3) as cluster:
         in_parallel(lambda number: cluster.create(_policy(number)), range(POLICIES))
-        with cluster.off_the_server_core(), cluster.replica() as replica:
-            replica.wait_ready()
-            progress("waiting for the policies' status")
-            eventually(lambda: all("status" in each for each in cluster.list("sizingpolicies")), 120, 2)
-            groups = {
-                name: [
-                    Contender(without, each),
-                    Contender(replica, each),
-                    Contender(replica, replace(each, by_policy=True)),
-                ]
-                for name, each in (("rollout", series), ("different", replace(series, declared_differ=True)))
-            }
-            take_turns([each for group in groups.values() for each in group], bench.options)
+        with cluster.replica() as replica:
+            yield SimpleNamespace(cluster=cluster, replica=replica.wait_ready())
+
+
+def _policies(bench, series, without, among):
+    groups = {
+        name: [
+            Contender(without, each),
+            Contender(among, each),
+            Contender(among, replace(each, by_policy=True)),
+        ]
+        for name, each in (("rollout", series), ("different", replace(series, declared_differ=True)))
+    }
+    take_turns([each for group in groups.values() for each in group], bench.options)
     for name, (none, annotated, by_policy) in groups.items():
         for label, ours in ((f"{POLICIES:,} policies", annotated), ("sized by one of them", by_policy)):
             bench.table.row(f"{name}, {label} ÷ none", ratio(ours, none), SHARE, least=0.9, note=ours)

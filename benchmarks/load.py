@@ -73,6 +73,8 @@ class Run(NamedTuple):
     answers: list
     seconds: float
     server_seconds: float
+    """Of CPU time, as is the next."""
+    generator_seconds: float
 
 
 def saturate(server, path, series, numbers, seconds, background):
@@ -83,16 +85,17 @@ def saturate(server, path, series, numbers, seconds, background):
         fillers.write_text("\n".join(" ".join(series.fillers(number)) for number in numbers))
         flags = ["-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", f"--timeout={TIMEOUT_SECONDS}s"]
         script = ["-s", Path(__file__).with_name("replay.lua"), f"https://127.0.0.1:{server.port}{path}"]
-        before = machine.cpu_seconds(server.pid)
+        before, children_before = machine.cpu_seconds(server.pid), machine.children_cpu_seconds()
         with background(), machine.on_cores(machine.LOAD_CORE):
             said = tools.run(tools.tool("wrk"), *flags, *script, "--", pieces, fillers, answers, timeout=600)
         used = machine.cpu_seconds(server.pid) - before
+        generator = machine.children_cpu_seconds() - children_before
         records = answers.read_bytes().split(b"\0")[:-1]
     count, microseconds, failed = map(int, said.stdout.splitlines()[-1].split())
     require(count and count == len(records) and not failed, f"wrk lost answers:\n{said.stdout}")
     for record in records:
         require(record.startswith(b"200 "), f"not a 200: {record[:300]}")
-    return Run([record[4:] for record in records], microseconds / 1e6, used)
+    return Run([record[4:] for record in records], microseconds / 1e6, used, generator)
 
 
 @contextmanager

@@ -36,6 +36,12 @@ def cpu_seconds(pid):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def children_cpu_seconds():
+    """Of those that have ended."""
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def resident_mib(pid):
     return _status_mib(pid, "VmRSS")
 

@@ -18,7 +18,7 @@ class Contender:
 
     def __init__(self, server, series, background=nullcontext):
         self.server, self.series, self._background = server, series, background
-        self.rates, self._cpu_rates, self._busy = [], [], []
+        self.rates, self._cpu_rates, self._busy, self._generator_costs = [], [], [], []
         self._next = 0
 
     @property
@@ -29,6 +29,11 @@ class Contender:
     def cpu_rate(self):
         """Reviews per second of the server's own CPU time."""
         return median(self._cpu_rates)
+
+    @property
+    def generator_cost(self):
+        """The load generator's CPU time as a share of the server's. Near 1, it is the bottleneck."""
+        return median(self._generator_costs)
 
     def __str__(self):
         """A server that is not busy all the time was waiting for the load generator, or for its core."""
@@ -46,6 +51,7 @@ class Contender:
         self.rates.append(len(run.answers) / run.seconds)
         self._cpu_rates.append(len(run.answers) / run.server_seconds)
         self._busy.append(run.server_seconds / run.seconds)
+        self._generator_costs.append(run.generator_seconds / run.server_seconds)
 
     def _warm_up(self):
         """One review a shape, since the last contender may have pushed this template out of memory."""
