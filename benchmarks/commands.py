@@ -1,6 +1,7 @@
 """`nodes` and `plan` beside kubectl on a large cluster, and how soon the command starts."""
 
 import json
+import mmap
 from functools import partial
 from statistics import median
 
@@ -42,7 +43,8 @@ def run(bench):
     kubeconfig = f"--kubeconfig={cluster.kubeconfig}"
     kubectl = [tools.kubernetes("kubectl"), kubeconfig, f"--cache-dir={cluster.folder / 'cache'}"]
     peer = timed(output, *kubectl, "get", "nodes,pods", "-A", "-o", "json")
-    listed = len(msgspec.json.decode(output.read_bytes(), type=_List).items)
+    with output.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+        listed = len(msgspec.json.decode(text, type=_List).items)
     require(listed == cluster.nodes + pods, f"kubectl lists {listed} objects")
     note = f"{peer.mib:,.0f} MiB, {output.stat().st_size / 1e6:,.0f} MB of output"
     row("kubectl get nodes,pods -A -o json", peer.seconds, SECONDS, note=note)

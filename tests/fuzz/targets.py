@@ -53,7 +53,7 @@ def formulas(text):
         for term in filter(str.strip, _EXPONENT_SIGN.sub("", text).split("+")):
             amount, *per = term.split()
             if term.rstrip().endswith("%"):
-                sums["%"] += reference.fraction(term.strip())
+                sums["%"] += reference.fraction("".join(term.split()))
             else:
                 sums[per[1].lower().replace("/", "_") if per else ""] += reference.quantity(amount)
         read = Counter({"%": formula.share, "": formula.amount})
