@@ -11,6 +11,8 @@ FINDS = [
     ("keys", "max-._\x0f\x08"),
     # A record brought back a resource that the pod never had, and whose page size is no quantity.
     ("records", '{"version":1,"containers":{"a":{"declared":{"limits":{"hugepages-x":"1"}},"written":{}}}}'),
+    # The same page size, from the name of an extended resource.
+    ("settings", "request-hugepages-x.com_gpu=1"),
 ]
 
 
