@@ -17,6 +17,8 @@ LABEL org.opencontainers.image.title=nodeshare org.opencontainers.image.licenses
 COPY --from=build /opt/nodeshare /opt/nodeshare
 # /dev/shm is writable under a read-only root, and keeps the private key off the disk while it is loaded.
 ENV PATH=/opt/nodeshare/bin:$PATH TMPDIR=/dev/shm
+# The base may ship no bytecode, and under a read-only root every start would compile it again.
+RUN python -c "import webhook.cli, webhook.app.serve, webhook.cluster.connection"
 # A number, so that the kubelet can verify runAsNonRoot.
 USER 65532:65532
 ENTRYPOINT ["nodeshare"]

@@ -75,7 +75,7 @@ class ControlPlane(Api):
         text = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
         return self.kubectl("apply", "-f", "-", input=text, check=check)
 
-    def metric(self, name, **labels):
+    def metric(self, name, /, **labels):
         """One of the API server's own."""
         return total(self.request("GET", "/metrics").expect(), name, **labels)
 

@@ -49,7 +49,7 @@ def eventually(check, timeout=30, interval=0.05, what=None):
         time.sleep(interval)
 
 
-def total(metrics, name, **labels):
+def total(metrics, name, /, **labels):
     """In the text of `/metrics`, the sum of the samples of that name that have these labels."""
     lines = [line for line in metrics.splitlines() if line.startswith((name + "{", name + " "))]
     families = text_string_to_metric_families("\n".join(lines))

@@ -101,7 +101,7 @@ class Replica(Process):
         self.wait_until(self.is_ready, "the replica is ready")
         return self
 
-    def metric(self, name, **labels):
+    def metric(self, name, /, **labels):
         """The sum of the samples of that name (`..._total` for a counter) that have these labels."""
         status, text = self.get("/metrics")
         assert status == 200

@@ -85,6 +85,12 @@ def stored(plane, namespace=NAMESPACE):
     return {key: base64.b64decode(value) for key, value in data.items()}
 
 
+def store(plane, data):
+    """None removes a key."""
+    encoded = {key: value and base64.b64encode(value).decode() for key, value in data.items()}
+    plane.patch("secrets", "nodeshare-tls", {"data": encoded}, NAMESPACE)
+
+
 def connect(replica, ca):
     """A TLS socket, checked as the API server checks it."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -100,14 +106,7 @@ def served_certificate(replica, ca):
 
 def review(replica, ca, pod):
     """`pod` as the replica patches it, asked without the API server."""
-    request = {
-        "uid": "1",
-        "operation": "CREATE",
-        "namespace": "default",
-        "kind": {"kind": "Pod"},
-        "object": pod,
-    }
-    body = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
+    body = builders.review(pod, namespace="default")
     connection = http.client.HTTPConnection("127.0.0.1")
     with connect(replica, ca) as connection.sock:
         connection.request("POST", "/mutate", json.dumps(body), {"Content-Type": "application/json"})

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import signal
-import ssl
 import sys
 
 import pytest
@@ -18,6 +17,7 @@ from tests.e2e.stream import NODE, NODE_SIZE, cpu_of, quarter_pod
 
 # Not by way of /var/run: buildah would follow that symlink out of the image.
 ACCOUNT = "/run/secrets/kubernetes.io/serviceaccount"
+TRUSTED_CAS = "/etc/ssl/certs/ca-certificates.crt"
 
 
 class Image:
@@ -28,7 +28,7 @@ class Image:
         self.buildah("add", base, tools.installed("base-image", "debootstrap", _bootstrap), "/")
         self.buildah("commit", "--rm", base, "localhost/base")
         # pip in the build trusts what this machine trusts.
-        trusted = f"--volume={ssl.get_default_verify_paths().cafile}:/etc/ssl/certs/ca-certificates.crt:ro"
+        trusted = f"--volume={TRUSTED_CAS}:{TRUSTED_CAS}:ro"
         self.buildah(
             "build", "--pull-never", "--build-arg=BASE=localhost/base", trusted, "--tag=nodeshare", "."
         )

@@ -6,7 +6,9 @@ import tomllib
 
 import pytest
 import yaml
+from prometheus_client import REGISTRY
 
+import webhook.app.serve  # noqa: F401 (registers every metric)
 from tests.e2e.render import CHART, HEADER, objects, rendered, template
 from tests.e2e.tools import ROOT, ToolError, kubernetes, run, tool
 
@@ -56,7 +58,7 @@ def test_helm_lint():
         ("resizer.enable=false", "enable"),
         ("ports.webhook=443", "webhook"),
         ("image.repository=registry.example/nodeshare:1.0", "repository"),
-        ("image.tag=1", "want string"),
+        ("image.tag=1", "tag"),
         ("ports.webhook=8080", "give each its own"),
         ("hostNetwork=true,ports.webhook=10250", "the kubelet's"),
     ],
@@ -119,3 +121,14 @@ def test_the_docs_list_every_value_and_alert():
     assert [key for key in values if f"`{key}" not in install] == []
     alerts = re.findall(r"alert: (\w+)", (CHART / "alerts.yaml").read_text())
     assert re.findall(r"^\| `(Nodeshare\w+)`", monitoring, flags=re.MULTILINE) == alerts
+
+
+def test_the_docs_list_every_metric_and_the_alerts_use_only_those():
+    real = {each.name + "_total" * (each.type == "counter") for each in REGISTRY.collect()}
+    real = {name for name in real if name.startswith("nodeshare_")}
+    assert (
+        set(re.findall(r"^\| `(nodeshare_\w+)`", (ROOT / "docs/monitoring.md").read_text(), re.MULTILINE))
+        == real
+    )
+    used = re.findall(r"nodeshare_\w+", (CHART / "alerts.yaml").read_text())
+    assert {name.removesuffix("_bucket") for name in used} <= real

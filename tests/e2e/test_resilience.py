@@ -1,6 +1,5 @@
 """Two replicas behind a stand-in for their Service, under a steady stream of pod creations."""
 
-import base64
 import time
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
@@ -15,7 +14,7 @@ from tests.e2e.processes import eventually
 from tests.e2e.proxy import Proxy
 from tests.e2e.render import NAMESPACE
 from tests.e2e.replica import REGISTRATIONS, Replica, install, is_called
-from tests.e2e.stream import NODE, NODE_SIZE, Stream, ca_bundle, served_certificate, stored
+from tests.e2e.stream import NODE, NODE_SIZE, Stream, ca_bundle, served_certificate, store, stored
 from webhook.controllers.certificates.issuing import Credentials, new_ca, new_serving, service_name
 
 NAME = service_name(NAMESPACE)
@@ -51,10 +50,6 @@ class Deployment:
         credentials = Credentials.read(stored(self.plane), NAME)
         assert credentials
         return credentials
-
-    def store(self, data):
-        encoded = {key: value and base64.b64encode(value).decode() for key, value in data.items()}
-        self.plane.patch("secrets", "nodeshare-tls", {"data": encoded}, NAMESPACE)
 
     def settled(self, unless=()):
         """The Secret's credentials, once all replicas serve them and they are none of `unless`.
@@ -140,7 +135,7 @@ def test_the_serving_certificate_is_renewed_when_its_time_comes(plane, deploymen
     ca, bundle = deployment.settled().ca, ca_bundle(plane)
     with no_call_dropped(plane):
         aging = Credentials(ca, new_serving(ca, [NAME], *due_in(3)))
-        deployment.store(aging.data())
+        store(plane, aging.data())
         renewed = deployment.settled(unless=[aging])
     assert renewed.serving.is_fresh(datetime.now(UTC) + timedelta(days=200))
     assert (renewed.ca.certificate, ca_bundle(plane)) == (ca.certificate, bundle)
@@ -151,7 +146,7 @@ def test_the_ca_is_rotated_when_its_time_comes(plane, deployment):
     with no_call_dropped(plane):
         ca = new_ca(*due_in(9))  # by then the replicas serve from it
         aging = Credentials(ca, new_serving(ca, [NAME], *due_in(3600)))
-        deployment.store(aging.data())
+        store(plane, aging.data())
         rotated = deployment.settled(unless=[aging])
     assert rotated.ca.is_fresh(datetime.now(UTC) + timedelta(days=2000))
     assert {ca.certificate, rotated.ca.certificate} <= set(x509.load_pem_x509_certificates(ca_bundle(plane)))
@@ -165,7 +160,7 @@ def test_a_damaged_secret_is_made_anew(plane, deployment, damage):
         if damage == "deleted":
             plane.kubectl("--namespace", NAMESPACE, "delete", "secret", "nodeshare-tls")
         else:
-            deployment.store(dict.fromkeys(before.data()) if damage == "emptied" else {"tls.key": b"\xff?"})
+            store(plane, dict.fromkeys(before.data()) if damage == "emptied" else {"tls.key": b"\xff?"})
         after = deployment.settled(unless=[before])
     assert after.ca.certificate != before.ca.certificate
     handshake_again(deployment)
@@ -200,5 +195,7 @@ def test_with_every_replica_killed_pods_are_still_created(plane, deployment):
             deployment.forget(replica)
         stream.more()
     assert set(stream.counts) == {"sized", "unsized"}
+    failed_open = plane.metric("apiserver_admission_webhook_fail_open_count", name="pod.nodeshare.io")
+    assert failed_open >= stream.counts["unsized"]  # what the alert NodeshareNotCalled reads
     deployment.add(2)
     handshake_again(deployment)

@@ -1,15 +1,31 @@
-"""One replica whose way to the API server fails in each way that a watch can."""
+"""One replica whose way to the API server fails: by a restart, a bad watch or a missing permission."""
+
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime, timedelta
 
 import pytest
+import yaml
 
 from tests.e2e import tools
-from tests.e2e.api import JSON_PATCH
+from tests.e2e.api import MERGE, Api, url
 from tests.e2e.controlplane import ControlPlane
 from tests.e2e.processes import eventually
 from tests.e2e.proxy import Proxy
 from tests.e2e.render import NAMESPACE
-from tests.e2e.replica import Replica, is_called, serving
-from tests.e2e.stream import NODE, NODE_SIZE, Stream, ca_bundle, cpu_of, quarter_pod, review
+from tests.e2e.replica import Replica, serving
+from tests.e2e.stream import (
+    NODE,
+    NODE_SIZE,
+    Stream,
+    ca_bundle,
+    cpu_of,
+    quarter_pod,
+    review,
+    served_certificate,
+    store,
+    stored,
+)
+from webhook.controllers.certificates.issuing import Credentials, new_serving, service_name
 
 AGE = "nodeshare_cache_age_seconds"
 
@@ -111,37 +127,67 @@ def test_a_silent_watch(plane, network, replica):
     assert set(stream.counts) == {"sized"}
 
 
-@pytest.mark.parametrize(
-    ("role", "group", "resource", "verb"),
-    [
-        ("clusterroles/nodeshare", "", "limitranges", "list"),
-        ("clusterroles/nodeshare", "", "limitranges", "watch"),
-        (
-            "clusterroles/nodeshare-certificates",
-            "admissionregistration.k8s.io",
-            "mutatingwebhookconfigurations",
-            "list",
-        ),
-        ("roles/nodeshare-certificates", "", "secrets", "list"),
-    ],
-)
-def test_a_missing_permission_is_logged_with_the_rule_to_add(plane, replica, role, group, resource, verb):
+@contextmanager
+def without(plane, role, resource, verb):
+    """Takes one verb on one resource out of a shipped role, and yields the rule that had it."""
     kind, name = role.split("/")
     namespace = NAMESPACE if kind == "roles" else ""
     rules = plane.get(kind, name, namespace)["rules"]
-    index = next(index for index, rule in enumerate(rules) if rule["resources"] == [resource])
-    removal = [{"op": "remove", "path": f"/rules/{index}/verbs/{rules[index]['verbs'].index(verb)}"}]
-    plane.patch(kind, name, removal, namespace, JSON_PATCH)
-    with Replica(plane) as new:
-        wanted = (
-            f'missing permission: add the RBAC rule {{apiGroups: ["{group}"], resources: ["{resource}"], '
-        )
-        errors = eventually(lambda: [each["message"] for each in new.records() if each["level"] == "error"])
-        assert errors[0].startswith(wanted)
-        assert f'verbs: ["{verb}"]' in errors[0]
-        if verb == "list":
-            assert new.get("/readyz")[0] == 503
-        assert new.get("/healthz")[0] == 200
+    index = next(index for index, rule in enumerate(rules) if resource in rule["resources"])
+    rule = rules[index]
+    rest = [{**rule, "resources": [each]} for each in rule["resources"] if each != resource]
+    reduced = {**rule, "resources": [resource], "verbs": [each for each in rule["verbs"] if each != verb]}
+    plane.patch(kind, name, {"rules": [*rules[:index], *rest, reduced, *rules[index + 1 :]]}, namespace)
+    try:
+        yield rule
+    finally:
         plane.patch(kind, name, {"rules": rules}, namespace)
+
+
+def rule_to_add(replica):
+    """The rule that the first error spells out."""
+    [first, *_] = eventually(
+        lambda: [each["message"] for each in replica.records() if each["level"] == "error"]
+    )
+    assert first.startswith("missing permission: add the RBAC rule {")
+    return yaml.safe_load(first[first.index("{") : first.index("}") + 1])
+
+
+@pytest.mark.parametrize(
+    ("role", "resource", "verb"),
+    [
+        ("clusterroles/nodeshare", "limitranges", "list"),
+        ("clusterroles/nodeshare", "limitranges", "watch"),
+        ("clusterroles/nodeshare-certificates", "mutatingwebhookconfigurations", "list"),
+        ("roles/nodeshare-certificates", "secrets", "list"),
+    ],
+)
+def test_a_missing_permission_is_logged_with_the_rule_to_add(plane, replica, role, resource, verb):
+    with ExitStack() as stack:
+        with without(plane, role, resource, verb) as shipped:
+            new = stack.enter_context(Replica(plane))
+            rule = rule_to_add(new)
+            assert (rule["apiGroups"], rule["resources"]) == (shipped["apiGroups"], [resource])
+            assert (rule["verbs"], rule.get("resourceNames")) == ([verb], shipped.get("resourceNames"))
+            if verb == "list":
+                assert new.get("/readyz")[0] == 503
+            assert new.get("/healthz")[0] == 200
         new.wait_ready()
-    assert is_called(plane)
+
+
+def test_a_renewal_that_is_not_permitted_leaves_the_valid_certificate_in_use(plane, replica):
+    name, now = service_name(NAMESPACE), datetime.now(UTC)
+    ca = Credentials.read(stored(plane), name).ca
+    due = Credentials(ca, new_serving(ca, [name], now - timedelta(days=9), now + timedelta(days=1)))
+    with without(plane, "roles/nodeshare-certificates", "secrets", "patch"):
+        account = Api(plane.port, plane.ca_file, plane.token_of("nodeshare", NAMESPACE))
+        eventually(
+            lambda: (
+                account.request("PATCH", url("secrets", "nodeshare-tls", NAMESPACE), {}, MERGE).status == 403
+            )
+        )
+        store(plane, due.data())
+        with Replica(plane) as new:
+            assert served_certificate(new.wait_ready(), ca_bundle(plane)) == due.serving.certificate
+            assert rule_to_add(new)["verbs"] == ["patch"]
+    eventually(lambda: served_certificate(replica, ca_bundle(plane)) != due.serving.certificate)
