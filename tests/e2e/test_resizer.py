@@ -19,7 +19,9 @@ def cluster(plane, controllers, replica):
     plane.add_node("n1", SMALL | {"ephemeral-storage": "100Gi"})
     catch_up(plane)
     yield
-    assert not [each for each in replica.records() if each["level"] == "error"]
+    assert not [
+        each for each in replica.records() if each["level"] == "error" or "ignoring" in each["message"]
+    ]
 
 
 @pytest.fixture

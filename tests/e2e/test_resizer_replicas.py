@@ -2,15 +2,21 @@
 
 import json
 
+import msgspec
 import pytest
 
-from tests.builders import pod
+from tests.builders import ENABLED, namespace, pod
 from tests.e2e import tools
 from tests.e2e.controlplane import ControlPlane
 from tests.e2e.processes import eventually
 from tests.e2e.render import NAMESPACE
 from tests.e2e.replica import Replica, install, is_called, route, serving
 from tests.e2e.resizing import APP, SMALL, TENTH, Space, catch_up, cpu
+from tests.resizer.pods import Cluster
+from webhook.cluster.connection import connect
+from webhook.cluster.errors import ApiError
+from webhook.controllers.resizer.writes import Writer
+from webhook.sizing.resize_pod import LivePod
 
 
 @pytest.fixture(scope="module")
@@ -98,6 +104,23 @@ def test_no_resize_leaves_pods_alone_and_still_writes_the_status_of_policies(pla
     with Replica(plane, "--no-resize"):
         eventually(lambda: has_status(space))
     assert (space.versions(), space.events()) == (versions, [])
+
+
+@pytest.mark.parametrize("meanwhile", ["replaced", "started"])
+async def test_the_api_server_turns_down_a_resize_decided_on_an_older_pod(plane, installed, meanwhile):
+    space = Space(plane)
+    older = space.create(pod(TENTH, APP), "p")
+    decision = Cluster(namespace(ENABLED, space.name)).decide(older)
+    if meanwhile == "replaced":
+        plane.delete("pods", "p", space.name)
+        space.create(pod(TENTH, APP), "p")
+    else:
+        space.report("p")
+    versions = space.versions()
+    async with connect(plane.kubeconfig) as client:
+        with pytest.raises(ApiError, match="pods/resize") as refusal:
+            await Writer(client, msgspec.convert(older, LivePod), decision).resize()
+    assert (refusal.value.status, space.versions()) == (409, versions)
 
 
 def test_without_pods_resize_it_says_so_once_and_stays_idle():

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from webhook.model.names import OVERCOMMITTED
 from webhook.model.nodes import Amounts, Node, Shape
-from webhook.model.pods import Sizes, copied, pod_total
+from webhook.model.pods import Sizes, pod_total
 from webhook.model.state import ClusterState
 from webhook.resources import REQUESTS, Key
 from webhook.sizing.resize_holds import Hold, Holds

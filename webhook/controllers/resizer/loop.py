@@ -16,7 +16,7 @@ from webhook.telemetry.rate import RateLimit
 from webhook.telemetry.resizer_metrics import PODS_BY_HOLD, PODS_BY_VERDICT
 
 STEPS_PER_SECOND = 50  # the scheduler's own default pace. A resize is four calls.
-MAX_IN_FLIGHT = 4  # their answers can arrive together, and reviews wait for them all
+MAX_IN_FLIGHT = 8  # keeps that pace at 40 ms a call. Their answers can arrive together, while reviews wait.
 
 
 class Resizer:
