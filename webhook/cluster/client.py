@@ -128,7 +128,9 @@ class Client:
                     if event.type == "ERROR":
                         status = msgspec.json.decode(event.object, type=_Status)
                         raise ApiError(status.code, status.message)
-                    if obj := _readable(kind, event.object):
+                    if event.type == "BOOKMARK":  # its other fields are null
+                        yield event.type, _identity(kind, event.object)
+                    elif obj := _readable(kind, event.object):
                         yield event.type, obj
                     else:  # what we held of it is out of date now
                         yield "DELETED", _identity(kind, event.object)
