@@ -24,18 +24,18 @@ def parts_of(draft: Draft) -> list[list[Part]]:
     scopes = [scope for scope in settings.scopes if not scope.container or _is_present(draft, scope, names)]
     pod = draft.subject.declared.get(POD_LEVEL)
 
+    shared = {}
+    if scopes and scopes[0].container:
+        shared = {resource: _without_own(plain, scopes, resource) for resource in settings.resources}
+
     batches = []
     for index, scope in enumerate(scopes):
         for side, rules in scope.sides.items():
             batch = []
             for resource, unit in rules.units.items():
-                key = (side, resource)
+                key, group = (side, resource), shared.get(resource, plain)
                 if scope.container:
-                    group = _own_group(
-                        scope, key, scopes[index + 1 :], _without_own(plain, scopes, resource), names
-                    )
-                else:
-                    group = _without_own(plain, scopes, resource) if index else plain
+                    group = _own_group(scope, key, scopes[index + 1 :], group, names)
                 pod_level = pod is not None and not scope.container and bool(pod.nanos.get(key))
                 batch.append(Part(key, scope, rules, group, unit, pod_level))
             if batch:
@@ -87,9 +87,8 @@ def _without_own(plain: Group, scopes: list[Scope], resource: str) -> Group:
 
 def _own_group(scope: Scope, key: Key, later: list[Scope], pod: Group, names: list[str]) -> Group:
     side, resource = key
-    pending = set()
-    for other in later:
-        if resource in other.sides[side].methods:
-            pending.update([other.container] if other.container else pod.members)
+    pending = {other.container for other in later if resource in other.sides[side].methods}
+    if "" in pending:
+        pending = pending - {""} | set(pod.members)
     beside = [name for name in names if name != scope.container and name not in pending]
     return Group([scope.container], [], beside, last=not pending)
