@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeVar
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError, ClusterError
 from webhook.cluster.kinds import NAMESPACES, NODES, PODS
+from webhook.cluster.pods import pods_on
 from webhook.model.names import opt_in
 from webhook.model.nodes import Node
 from webhook.model.objects import Pod
@@ -71,9 +72,7 @@ class LiveLookups:
         return await self._shared(NAMESPACES.plural, namespace, read, deadline)
 
     async def pods_on(self, node: str, deadline: float) -> list[Pod] | None:
-        # Version 0 is served from the API server's cache, which has an index by node.
-        query = {"fieldSelector": f"spec.nodeName={node}", "resourceVersion": "0"}
-        return await self._shared(PODS.plural, node, lambda: self._client.list(PODS, query=query), deadline)
+        return await self._shared(PODS.plural, node, lambda: pods_on(self._client, node), deadline)
 
     async def _shared(
         self, resource: str, name: str, read: Callable[[], Awaitable[T]], deadline: float

@@ -6,7 +6,7 @@ import time
 
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError, ClusterError
-from webhook.cluster.kinds import PODS
+from webhook.cluster.pods import pods_on
 from webhook.controllers.pacing import back_off, is_transient, pause_after
 from webhook.controllers.resizer.cases import Case, Plan, Refusal, Step, fingerprint, plan_for
 from webhook.controllers.resizer.events import tell
@@ -91,9 +91,7 @@ class Steps:
         log.info("resized", extra={**_fields(plan), "to": changed, "held": list(decision.holds)})
 
     async def _read_room(self, case: Case, pod: LivePod) -> None:
-        # Version 0 is served from the API server's cache, which has an index by node.
-        query = {"fieldSelector": f"spec.nodeName={pod.spec.node_name}", "resourceVersion": "0"}
-        pods = await self._client.list(PODS, query=query)
+        pods = await pods_on(self._client, pod.spec.node_name)
         node = self._state.nodes.get(pod.spec.node_name)
         case.room = room_for(pod.metadata, node, pods) if node else None
         case.room_until = time.monotonic() + ROOM_SECONDS
