@@ -31,7 +31,7 @@ class FaultyApi:
 
     def __init__(self, cluster, *pods):
         self.cluster = cluster
-        self.pods, self.events, self.calls = {}, {}, []
+        self.pods, self.events, self.calls, self.reads = {}, {}, [], []
         self.fault = lambda call: None
         self.after = lambda call: None
         self.lease = None
@@ -87,11 +87,15 @@ class FaultyApi:
             if _selects(kind, query):
                 yield self._log[index][0], msgspec.convert(self._log[index][1], kind.struct)
 
-    async def list(self, kind, query):
+    async def list(self, kind, namespace="", query=None):
+        if kind.name != PODS.name:
+            return await self._read(kind, lambda meta: meta["namespace"] == namespace)
         await self._call("room", "")
         return [msgspec.convert(pod, kind.struct) for pod in self.pods.values()]
 
     async def get(self, kind, name, namespace=""):
+        if kind.name == "Node":
+            return (await self._read(kind, lambda meta: meta["name"] == name))[0]
         if kind.name != "Lease":
             return msgspec.convert({"resources": [{"name": "pods/resize"}]}, kind.struct)
         await asyncio.sleep(LATENCY)
@@ -132,6 +136,12 @@ class FaultyApi:
             raise error
         await asyncio.sleep(LATENCY)
         return msgspec.convert(pod, kind.struct)
+
+    async def _read(self, kind, wanted):
+        self.reads.append(kind.plural)
+        await asyncio.sleep(LATENCY)
+        found = [obj for obj in self.cluster.live.values() if obj["kind"] == kind.name]
+        return [msgspec.convert(obj, kind.struct) for obj in found if wanted(obj["metadata"])]
 
     async def _call(self, what, pod):
         self.calls.append(call := Call(what, pod, time.monotonic()))

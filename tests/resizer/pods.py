@@ -59,7 +59,13 @@ class Cluster(Webhook):
     """A labelled namespace and a node `n1` with 4 cores and 16Gi, until `objects` say otherwise."""
 
     def __init__(self, *objects):
+        self.live = {}
+        """What the API server holds, by kind and name. A test may change it ahead of the caches."""
         super().__init__(node(), namespace(ENABLED), *objects)
+
+    def put(self, *objects):
+        self.live |= {(obj["kind"], obj["metadata"].get("name")): obj for obj in objects}
+        super().put(*objects)
 
     def admitted(self, pod, **identity):
         return stored(self.admit(pod).pod, **identity)

@@ -40,7 +40,9 @@ class Case(msgspec.Struct, gc=False):
 
     uid: str
     owner: str
+    opened: float
     node: str = ""
+    node_confirmed: bool = False
     verdict: Verdict = Verdict.IGNORED
     holds: tuple[Hold, ...] = ()
     told: tuple[str, ...] = ()

@@ -38,7 +38,7 @@ class Ledger:
             case = None
         if pod is None:
             return None
-        case = case or self.cases.setdefault(key, Case(pod.metadata.uid, owner_of(pod)))
+        case = case or self.cases.setdefault(key, Case(pod.metadata.uid, owner_of(pod), time.monotonic()))
         self._prompt.pop(key, None)
         self._untold.pop(key, None)
         if case.busy or int(pod.metadata.resource_version) < case.written_version:

@@ -10,6 +10,7 @@ from webhook.cluster.pods import pods_on
 from webhook.controllers.pacing import back_off, is_transient, pause_after
 from webhook.controllers.resizer.cases import Case, Plan, Refusal, Step, fingerprint, plan_for
 from webhook.controllers.resizer.events import tell
+from webhook.controllers.resizer.freshness import Freshness
 from webhook.controllers.resizer.writes import Writer
 from webhook.model.pods import room_for
 from webhook.model.state import ClusterState
@@ -30,6 +31,7 @@ class Steps:
         """The API server asked for a rest, or is away."""
         self._client = client
         self._state = state
+        self._freshness = Freshness(client, state)
         self._log_limit = RateLimit(1, 10)
 
     async def take(self, case: Case, plan: Plan) -> None:
@@ -41,6 +43,13 @@ class Steps:
             case.failures = 0
 
     async def _take(self, case: Case, plan: Plan) -> None:
+        if (step := plan.step) in (Step.RESIZE, Step.TELL):
+            await self._freshness.confirm(case, plan)
+            if step is Step.RESIZE and case.room is not None:  # it may have waited long for its turn
+                await self._read_room(case, plan.pod)
+            plan = plan_for(case, plan.pod, self._state)  # the caches went on during those reads
+            if plan.step is not step:
+                return
         if plan.step is Step.TELL:
             cause, message = next(iter(plan.news.items()))
             await tell(self._client, plan.pod.metadata, cause, message)
@@ -49,11 +58,6 @@ class Steps:
         if plan.step is Step.READ_ROOM:
             await self._read_room(case, plan.pod)
             return
-        if plan.step is Step.RESIZE and case.room is not None:  # it may have waited long for its turn
-            await self._read_room(case, plan.pod)
-            plan = plan_for(case, plan.pod, self._state)
-            if plan.step is not Step.RESIZE:
-                return
         writer = Writer(self._client, plan.pod, plan.decision)
         try:
             if plan.step is Step.RESIZE:

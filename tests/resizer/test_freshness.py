@@ -1,0 +1,50 @@
+"""A leader whose caches lag behind those of the replica that admitted a pod."""
+
+from asyncio import sleep
+
+import pytest
+
+from tests.builders import container, node, pod, policy
+from tests.resizer.faulty_api import FaultyApi
+from tests.resizer.pods import Cluster, stored
+from tests.resizer.virtual_time import in_virtual_time
+
+APP = container("app", "cpu=100m")
+TENTH, FIFTH = policy({"request-cpu": "10%"}), policy({"request-cpu": "20%"})
+
+
+@pytest.mark.parametrize(
+    ("before", "change"),
+    [([TENTH], FIFTH), ([], FIFTH), ([TENTH], node("cpu=8"))],
+    ids=["edited policy", "new policy", "grown node"],
+)
+@in_virtual_time
+async def test_it_leaves_a_newer_size_alone(before, change):
+    ahead, api = Cluster(*before, change), FaultyApi(Cluster(*before))
+    async with api.replica():
+        await sleep(1)
+        api.cluster.live = ahead.live
+        api.store(ahead.admitted(pod({}, APP)))
+        await sleep(35)
+        api.cluster.put(change)
+        await sleep(120)
+    assert (api.cpu(), api.calls) == ("800m", [])
+
+
+@in_virtual_time
+async def test_it_goes_on_once_it_has_caught_up():
+    api = FaultyApi(Cluster(TENTH), stored(pod({}, APP)))
+    api.cluster.live = Cluster(FIFTH).live
+    async with api.replica():
+        await sleep(5)
+        api.cluster.put(FIFTH)
+        await sleep(10)
+    assert (api.cpu(), len(api.made("resize"))) == ("800m", 1)
+
+
+@in_virtual_time
+async def test_one_read_of_the_policies_serves_all_pods():
+    api = FaultyApi(Cluster(TENTH), *(stored(pod({}, APP), f"p{index}") for index in range(100)))
+    async with api.replica():
+        await sleep(5)
+    assert (len(api.made("resize")), api.reads) == (100, ["sizingpolicies"])
