@@ -222,3 +222,20 @@ def test_version_and_completion():
 
 def test_every_comparator_has_a_heading():
     assert HEADINGS.keys() == COMPARATORS.keys()
+
+
+@pytest.mark.parametrize("limit", ["1e31", "9e29", "9" * 70])
+def test_a_pod_with_an_absurd_limit_is_named_and_its_requests_count(tmp_path, limit):
+    held = {"requests": {"cpu": "1"}, "limits": {"cpu": "2", "memory": limit}}
+    status = {"containerStatuses": [{"name": "app", "resources": held}]}
+    odd = {"requests": {"cpu": "1", "memory": "1Gi"}, "limits": held["limits"], "status": status}
+    pods = [pod("odd", "a", **odd), pod("agent-x", "a", **odd, owner="DaemonSet/agent")]
+    snapshot = save(tmp_path / "a.json", node("a"), AGENT, *pods)
+
+    for command in ("plan ds", "gpus", "rank a", "nodes", "nodes -o json"):
+        done = nodeshare(*command.split(), "--snapshot", snapshot)
+        assert done.returncode == 0, done.stderr
+        assert "warning: Pod default/odd: too large to count: memory limit '" in done.stderr
+
+    [report] = json.loads(done.stdout)
+    assert [report[key] for key in ("memory_reqs", "memory_limits", "cpu_limits")] == ["2Gi", "0", "4"]

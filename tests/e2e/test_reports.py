@@ -338,3 +338,21 @@ def test_yaml_reads_as_kubectl_reads_it(plane):
     theirs = plane.kubectl("label", "--local", "-f", "-", "a=b", "-o", "json", input=text).stdout
     [ours] = map(json.loads, to_json(text))
     assert ours | {"metadata": None} == json.loads(theirs) | {"metadata": None}
+
+
+def test_one_tenants_absurd_quantities_stop_no_report(plane):
+    plane.add_node("absurd", {"cpu": "4", "memory": "8Gi"})
+    namespace = plane.namespace()
+    create(plane, namespace, pod("odd", "absurd", {"cpu": "1", "memory": "1Gi"}, {"memory": "1e31"}))
+    limits = [{"type": "Container", "max": {"memory": "1e31"}}]
+    plane.create(obj("LimitRange", "odd", namespace, spec={"limits": limits}))
+    try:
+        assert report(plane, "nodes", "absurd")[0]["memory_reqs"] == "1Gi"
+        done = nodeshare("audit", "-n", namespace, "--kubeconfig", plane.kubeconfig)
+    finally:
+        plane.delete("pods", "odd", namespace)
+        plane.delete("limitranges", "odd", namespace)
+        plane.delete("nodes", "absurd")
+
+    assert done.returncode == 0, done.stderr
+    assert re.findall(r"warning: ignoring (\w+) .*/odd: .* too large", done.stderr) == ["LimitRange", "Pod"]

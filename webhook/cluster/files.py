@@ -6,7 +6,7 @@ from pathlib import Path
 
 from webhook.cluster.files_documents import STDIN, Document, FileError, Header, objects_in
 from webhook.cluster.kinds import Kind
-from webhook.cluster.source import Source, T
+from webhook.cluster.source import Source, T, hand_over
 from webhook.model.state import ClusterState
 from webhook.resources import QuantityError
 
@@ -47,7 +47,7 @@ class Files(Source):
         for (its_namespace, _), document in documents.items():
             if namespace in ("", its_namespace):
                 try:
-                    into(_decoded(kind, document, its_namespace))
+                    hand_over(kind, _decoded(kind, document, its_namespace), into)
                 except QuantityError as error:
                     raise document.quantity_error(error) from error
         return bool(documents)

@@ -9,7 +9,7 @@ from webhook.cluster.client import Client
 from webhook.cluster.connection import connect
 from webhook.cluster.errors import ApiError, ClusterError
 from webhook.cluster.kinds import Kind
-from webhook.cluster.source import Source, T
+from webhook.cluster.source import Source, T, hand_over
 from webhook.resources import QuantityError
 
 Progress = Callable[[str, int], None]
@@ -35,7 +35,7 @@ class Cluster(Source):
             async for page in self._client.pages(kind, namespace, hint):
                 for obj in page.items:
                     try:
-                        into(obj)
+                        hand_over(kind, obj, into)
                     except QuantityError as error:
                         raise ClusterError(f"{kind.name} {obj.metadata.key}: {error}") from error
                 count += len(page.items)

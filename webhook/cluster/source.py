@@ -1,5 +1,6 @@
 """Where a report's objects come from: a live cluster or files, behind one interface."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -9,6 +10,9 @@ from webhook.cluster.kinds import Kind, tables
 from webhook.model.limit_ranges import Limits
 from webhook.model.objects import LimitRange, Object
 from webhook.model.state import ClusterState, Table
+from webhook.resources import QuantityError
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T", bound=Object)
 
@@ -30,6 +34,7 @@ class Source(ABC):
         """Hand each object to `into`, holding few at a time. False if the source lacks the whole kind.
 
         `hint` is a query, such as `fieldSelector`, that spares a cluster work. Files ignore it: filter too.
+        An object for which `into` finds a quantity too large is left out, with a warning.
         """
 
     def fill(self, state: ClusterState) -> ClusterState:
@@ -37,6 +42,21 @@ class Source(ABC):
         for kind, table in tables(state):
             self.read(kind, partial(_put, table))
         return state
+
+
+def is_too_large(error: QuantityError) -> bool:
+    """The API server takes a quantity of any size or length, so one of these is no slip in a file."""
+    return any(words in str(error).rpartition("'")[2] for words in ("too large", "more than"))
+
+
+def hand_over(kind: Kind[T], obj: T, into: Callable[[T], object]) -> None:
+    """One tenant's odd object must not stop a report on everyone else's."""
+    try:
+        into(obj)
+    except QuantityError as error:
+        if not is_too_large(error):
+            raise
+        log.warning("ignoring %s %s: %s", kind.name, obj.metadata.key, error)
 
 
 def _put(table: Table[T, Any], obj: T) -> None:

@@ -5,14 +5,13 @@ import re
 
 import msgspec
 
-from webhook.cluster.kinds import PODS
 from webhook.cluster.source import Source
 from webhook.model.names import CORES_PER_CARD, VCUDA_CORE, VCUDA_MEMORY
 from webhook.model.nodes import Node
 from webhook.model.objects import Container, NodeObject
 from webhook.model.pods import properties_of
 from webhook.reports.lookup import NO_PODS, read_nodes
-from webhook.reports.tenants import NOT_TERMINATED, BoundPod, load_of
+from webhook.reports.tenants import BoundPod, load_of, read_pods
 from webhook.resources import LIMITS, ONE, quoted
 
 log = logging.getLogger(__name__)
@@ -71,10 +70,10 @@ def gpus(source: Source, node: str | None = None, selector: str = "") -> list[No
     def charge(pod: BoundPod) -> None:
         # The scheduler's extender reserves cards before it binds the pod.
         report = reports.get(pod.spec.node_name or pod.metadata.annotations.get(_CHOSEN_NODE, ""))
-        if report and not pod.status.terminated:
+        if report:
             _charge(report, pod)
 
-    if not source.read(PODS.read_as(BoundPod), charge, hint={"fieldSelector": NOT_TERMINATED}):
+    if not read_pods(source, charge):
         log.warning(NO_PODS)
     closed = (_closed(reports[name]) for name in sorted(reports))
     return [each for each in closed if each.devices or each.counts or each.unassigned or each.problems]

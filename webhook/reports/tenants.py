@@ -1,6 +1,7 @@
 """What the reports keep of a pod: little enough for 50,000 of them, and added up once for equal pods."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import lru_cache
 from typing import Annotated
@@ -8,7 +9,7 @@ from typing import Annotated
 import msgspec
 
 from webhook.cluster.kinds import PODS
-from webhook.cluster.source import Source
+from webhook.cluster.source import Source, is_too_large
 from webhook.model.defaulting import default_requests
 from webhook.model.names import CPU, MEMORY
 from webhook.model.nodes import Amounts
@@ -17,20 +18,35 @@ from webhook.model.pods import (
     POD_LEVEL,
     Qos,
     Sizes,
+    holders,
     is_sidecar,
     long_running,
     pod_totals,
     qos_class,
     sizes_of,
 )
-from webhook.resources import LIMITS, ONE, REQUESTS, Property, ResourceProperties, format_quantity
+from webhook.resources import (
+    LIMITS,
+    ONE,
+    REQUESTS,
+    Property,
+    Quantity,
+    QuantityError,
+    ResourceProperties,
+    format_quantity,
+    parse_quantity,
+    quoted,
+)
 from webhook.sizing.resize_pod import INFEASIBLE, ContainerStatus, LivePod, LiveStatus, kubelet_answer
+
+log = logging.getLogger(__name__)
 
 Quantities = dict[str, str]
 """Canonical quantities by resource."""
 
 POD_SLOTS = "pods"
 NOT_TERMINATED = "status.phase!=Succeeded,status.phase!=Failed"
+_LARGEST = 2**63 * ONE  # Kubernetes' own arithmetic ends here; any cluster's sum of such is still a quantity
 
 
 class _ContainerStatus(ContainerStatus):
@@ -103,11 +119,53 @@ def read_bound_pods(source: Source, into: Callable[[BoundPod], object], node: st
     """The pods that count on a node, or on any. False for files that hold no pods at all."""
 
     def keep(pod: BoundPod) -> None:
-        if pod.spec.node_name and node in (None, pod.spec.node_name) and not pod.status.terminated:
+        if pod.spec.node_name and node in (None, pod.spec.node_name):
             into(pod)
 
-    selector = f"{NOT_TERMINATED},spec.nodeName={field_value(node)}" if node else NOT_TERMINATED
+    return read_pods(source, keep, f"spec.nodeName={field_value(node)}" if node else "")
+
+
+def read_pods(source: Source, into: Callable[[BoundPod], object], fields: str = "") -> bool:
+    """Those that have not terminated. `into` must take a pod's load before it changes anything."""
+
+    def keep(pod: BoundPod) -> None:
+        if pod.status.terminated:
+            return
+        try:
+            into(pod)
+        except QuantityError:
+            if not (dropped := _drop_absurd(pod)):
+                raise
+            log.warning("Pod %s: too large to count: %s", pod.metadata.key, ", ".join(dropped))
+            into(pod)
+
+    selector = f"{NOT_TERMINATED},{fields}" if fields else NOT_TERMINATED
     return source.read(PODS.read_as(BoundPod), keep, hint={"fieldSelector": selector})
+
+
+def _drop_absurd(pod: BoundPod) -> list[str]:
+    """A pod with a limit of 1e31 runs all the same, and holds what it requests."""
+    dropped = []
+    for side, held in _resource_lists(pod):
+        for resource in [name for name, quantity in held.items() if _is_absurd(quantity)]:
+            dropped.append(f"{resource} {side} {quoted(held.pop(resource))}")
+    return list(dict.fromkeys(dropped))
+
+
+def _resource_lists(pod: BoundPod) -> Iterator[tuple[str, ResourceList]]:
+    statuses = pod.status.container_statuses + pod.status.init_container_statuses
+    declared = (resources for _, resources, _, _ in holders(pod.spec))
+    for resources in filter(None, (*declared, *(each.resources for each in statuses))):
+        yield "request", resources.requests or {}
+        yield "limit", resources.limits or {}
+    yield from (("request", each.allocated_resources or {}) for each in statuses)
+
+
+def _is_absurd(quantity: Quantity) -> bool:
+    try:
+        return parse_quantity(quantity) > _LARGEST
+    except QuantityError as error:
+        return is_too_large(error)
 
 
 def field_value(text: str) -> str:
@@ -142,6 +200,8 @@ def load_of(pod: BoundPod) -> Load:
 def _load(key: bytes) -> Load:
     spec, held, infeasible = _decode_key(key)
     sizes = sizes_of(spec)
+    if any(nanos > _LARGEST for size in sizes.values() for nanos in size.nanos.values()):
+        raise QuantityError("a quantity is too large")
     for name in sizes.keys() - {POD_LEVEL}:
         default_requests(sizes[name])  # only a pod that was written by hand lacks them
     for name in held.keys() & {container.name for container in long_running(spec)}:
