@@ -239,3 +239,19 @@ def test_a_pod_with_an_absurd_limit_is_named_and_its_requests_count(tmp_path, li
 
     [report] = json.loads(done.stdout)
     assert [report[key] for key in ("memory_reqs", "memory_limits", "cpu_limits")] == ["2Gi", "0", "4"]
+
+
+@pytest.mark.parametrize(
+    ("command", "count"),
+    [
+        ("nodes --snapshot {} -o=json -l=pool=gpu", 1),
+        ("--snapshot {} -o json nodes", 4),
+        ("--snapshot={} -o=json nodes small", 1),
+        ("audit -A --snapshot {} -ojson", 0),
+    ],
+)
+def test_flags_as_kubectl_takes_them(snapshot, command, count):
+    done = nodeshare(*(word.format(snapshot) for word in command.split()))
+
+    assert done.returncode == 0, done.stderr
+    assert len(json.loads(done.stdout)) == count

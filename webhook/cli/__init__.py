@@ -4,6 +4,7 @@ Each command imports its logic when it runs, so that `--help` and offline comman
 """
 
 import os
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -23,6 +24,8 @@ from webhook.cli.topology import topology
 from webhook.cluster.errors import ClusterError
 
 COMMANDS = (serve, demo, plan, nodes, gpus, topology, rank, audit)
+
+_SHARED_FLAGS = ("--kubeconfig", "--context", "--snapshot", "--namespace", "-n", "--output", "-o")
 
 
 def _print_version(wanted: bool) -> None:
@@ -58,10 +61,23 @@ def application(*, plugin: bool) -> typer.Typer:
 def main() -> None:
     plugin = Path(sys.argv[0]).name.startswith("kubectl-")
     try:
-        application(plugin=plugin)(prog_name="kubectl nodeshare" if plugin else "nodeshare")
+        application(plugin=plugin)(
+            _as_kubectl(sys.argv[1:]), prog_name="kubectl nodeshare" if plugin else "nodeshare"
+        )
     except ClusterError as error:
         warn(f"error: {error}")
         sys.exit(2)
+
+
+def _as_kubectl(arguments: list[str]) -> list[str]:
+    """kubectl takes `-o=json`, and shared flags before the command, where an alias puts them."""
+    words = [
+        part for word in arguments for part in (word.split("=", 1) if re.match("-[a-z]=", word) else [word])
+    ]
+    start = 0
+    while start < len(words) and words[start].partition("=")[0] in _SHARED_FLAGS:
+        start += 1 if "=" in words[start] else 2
+    return words[start : start + 1] + words[:start] + words[start + 1 :]
 
 
 def complete() -> None:

@@ -18,6 +18,9 @@ def audit(
     namespace: Annotated[
         str, typer.Option("--namespace", "-n", metavar="NAME", help="Only this namespace, instead of all.")
     ] = "",
+    all_namespaces: Annotated[
+        bool, typer.Option("--all-namespaces", "-A", help="Every namespace, which is the default.")
+    ] = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     snapshot: Snapshots = None,
@@ -27,7 +30,7 @@ def audit(
     from webhook.reports.audit import audit
 
     with opened(kubeconfig, context, snapshot) as source:
-        findings = audit(source, namespace)
+        findings = audit(source, "" if all_namespaces else namespace)
     if not findings:
         warn("No opted-in pod differs from its wanted size.")
     emit(findings, output, lambda: _groups(findings))
