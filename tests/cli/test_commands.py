@@ -204,6 +204,14 @@ def test_a_closed_pipe_is_no_error(snapshot):
     assert (done.returncode, done.stderr) == (0, b"")
 
 
+def test_output_that_cannot_be_written_is_an_error(snapshot):
+    command = [sys.executable, "-m", "webhook", "nodes", "--snapshot", snapshot]
+    with snapshot.open() as read_only:
+        done = subprocess.run(command, stdout=read_only, stderr=subprocess.PIPE, check=False)
+
+    assert (done.returncode, done.stderr) == (2, b"error: cannot write the output: Bad file descriptor\n")
+
+
 def test_help_and_offline_commands_import_nothing_heavy(tmp_path):
     def imported(*arguments):
         lines = nodeshare(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.splitlines()
