@@ -1,6 +1,7 @@
 import pytest
 
 from tests.reports.objects import container, files, node, obj, pod, pod_metrics
+from webhook.cluster.files_documents import FileError
 from webhook.reports.errors import ReportError
 from webhook.reports.nodes import nodes, total
 
@@ -131,3 +132,20 @@ def test_a_snapshot_that_lacks_a_kind_says_so(tmp_path, caplog):
         nodes(files(tmp_path, pod("p", "a")))
     assert len(nodes(files(tmp_path, node("a")))) == 1
     assert "holds no Pods" in caplog.text
+
+
+def test_an_owner_written_by_hand_is_the_controller(tmp_path):
+    by_hand, dependent = pod("by-hand", "a", {"cpu": "1"}), pod("dependent", "a", {"cpu": "2"})
+    by_hand["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "name": "agent"}]
+    dependent["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "name": "agent", "uid": "1"}]
+
+    [report] = nodes(files(tmp_path, node("a"), by_hand, dependent))
+
+    assert report.resources["cpu"].daemon_requests == "1"
+
+
+def test_containers_that_share_a_name_are_refused_not_miscounted(tmp_path):
+    unnamed = [{"resources": {"requests": {"cpu": cpu}}} for cpu in (1, 2)]
+
+    with pytest.raises(FileError, match=r"json:\d+: each container needs a name of its own"):
+        nodes(files(tmp_path, node("a"), pod("p", "a", containers=unnamed)))

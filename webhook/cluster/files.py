@@ -7,6 +7,7 @@ from pathlib import Path
 from webhook.cluster.files_documents import STDIN, Document, FileError, Header, objects_in
 from webhook.cluster.kinds import Kind
 from webhook.cluster.source import Source, T, hand_over
+from webhook.model.objects import Meta, Pod
 from webhook.model.state import ClusterState
 from webhook.resources import QuantityError
 
@@ -98,5 +99,16 @@ def _decoded(kind: Kind[T], document: Document, namespace: str) -> T:
         raise FileError(f"{document.file}: it is nested too deeply") from None
     if not obj.metadata.name and not obj.metadata.generate_name:
         raise document.error(f"this {kind.name} has no metadata.name")
+    if isinstance(obj, Pod):
+        names = [each.name for each in obj.spec.containers + obj.spec.init_containers]
+        if len(set(names)) < len(names):  # sizes go by name, so the pod's total would be wrong
+            raise document.error("each container needs a name of its own", ("spec", "containers"))
+    _trust_owner(obj.metadata)
     obj.metadata.namespace = namespace
     return obj
+
+
+def _trust_owner(meta: Meta) -> None:
+    """An only owner with no uid was written by hand, by someone who means the controller."""
+    if len(meta.owner_references) == 1 and not meta.owner_references[0].uid:
+        meta.owner_references[0].controller = True
