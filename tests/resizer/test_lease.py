@@ -9,7 +9,7 @@ import pytest
 
 from tests.resizer.faulty_api import FaultyApi
 from tests.resizer.virtual_time import in_virtual_time
-from webhook.cluster.errors import UnreachableError
+from webhook.cluster.errors import ApiError, UnreachableError
 from webhook.cluster.lease import Election
 
 
@@ -111,3 +111,17 @@ async def test_work_that_fails_gives_up_the_lease():
     with pytest.raises(ExceptionGroup):
         await Election(api, "system").lead(work)
     assert api.lease.spec.holder_identity == ""
+
+
+@in_virtual_time
+async def test_a_missing_namespace_is_told_once_with_the_way_out(caplog):
+    async def create(*_):
+        raise ApiError(404, 'cannot create leases: namespaces "system" not found')
+
+    api = FaultyApi(None)
+    api.create = create
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(Election(api, "system").lead(hang), 60)
+    [message] = caplog.messages
+    assert "no pod is resized" in message
+    assert "--namespace" in message

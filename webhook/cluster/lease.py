@@ -4,7 +4,7 @@ import asyncio
 import logging
 import socket
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -23,6 +23,8 @@ LEASE_SECONDS = 15
 RENEW_SECONDS = 10  # a leader that could not renew stops 5 s before another may start
 RETRY_SECONDS = 2
 RELEASE_SECONDS = 2
+
+Work = Callable[[], Coroutine[None, None, None]]
 
 
 class LeaseSpec(Fields):
@@ -51,7 +53,7 @@ class Election:
         self._renewed_at = 0.0
         self._complaint = ""
 
-    async def lead(self, work: Callable[[], Awaitable[None]]) -> None:
+    async def lead(self, work: Work) -> None:
         """Runs `work` whenever we hold the Lease, and cancels it when we may not. Releases on the way out."""
         try:
             while True:
@@ -63,16 +65,13 @@ class Election:
         finally:
             await self._release()
 
-    async def _term(self, work: Callable[[], Awaitable[None]]) -> None:
-        async def working() -> None:
-            await work()
-
+    async def _term(self, work: Work) -> None:
         with suppress(TimeoutError):
             async with (
                 asyncio.timeout_at(self._renewed_at + RENEW_SECONDS) as term,
                 asyncio.TaskGroup() as tasks,
             ):
-                task = tasks.create_task(working())
+                task = tasks.create_task(work())
                 while self._seen.holder_identity == self.identity:
                     await asyncio.sleep(RETRY_SECONDS)
                     if await self._claim():
@@ -136,7 +135,12 @@ class Election:
 
     def _complain(self, error: Exception) -> None:
         message = str(error) or "no answer in time"
-        lost_race = isinstance(error, ApiError) and error.status == 409
-        if not lost_race and message != self._complaint:
+        status = error.status if isinstance(error, ApiError) else 0
+        if status == 404 and "namespaces" in message:
+            message += (
+                "; no pod is resized and no policy gets a status until you create it, "
+                "or name another with --namespace"
+            )
+        if status != 409 and message != self._complaint:  # a conflict is a lost race
             log.error("%s", message, extra={"resource": LEASES.plural, "next": "retry"})
             self._complaint = message
