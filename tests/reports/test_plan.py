@@ -289,6 +289,14 @@ def test_targets_as_kubectl_takes_them(planned, targets, namespace, found):
     assert [f"{each.namespace}/{each.name}" for each in report.workloads] == found
 
 
+def test_a_snapshot_is_searched_whole_unless_a_namespace_is_named(planned):
+    live = [workload("a", namespace="logging")]
+
+    assert planned(cluster=live, targets=["daemonset/a"]).workloads[0].namespace == "logging"
+    with pytest.raises(ReportError, match="in namespace default: name another with -n"):
+        planned(cluster=live, targets=["daemonset/a"], namespace="default")
+
+
 def test_nothing_to_plan_is_an_error(planned):
     with pytest.raises(ReportError, match="found no DaemonSet 'a' in namespace default"):
         planned(targets=["ds/a"])

@@ -46,9 +46,7 @@ def plan(
     if manifests:
         _apply(manifests, state)
     policies: list[SizingPolicy] = []
-    candidates = list(
-        named_workloads(source, state, targets, source.namespace if namespace is None else namespace)
-    )
+    candidates = list(named_workloads(source, state, targets, namespace))
     if manifests:
         manifests.read(POLICIES, policies.append)
         candidates = candidates + all_workloads(manifests, state) or _selected(source, state, policies)

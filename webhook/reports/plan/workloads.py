@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from webhook.cluster.files import Files
 from webhook.cluster.kinds import Kind
 from webhook.cluster.source import Source
 from webhook.model.defaulting import defaulted
@@ -100,20 +101,22 @@ def all_workloads(source: Source, state: ClusterState, namespace: str = "") -> l
 
 
 def named_workloads(
-    source: Source, state: ClusterState, targets: Sequence[str], namespace: str
+    source: Source, state: ClusterState, targets: Sequence[str], namespace: str | None
 ) -> Iterator[Candidate]:
     """As `kubectl get` takes them: `TYPE/NAME ...`, `TYPE NAME ...`, or `TYPE` for all of that type."""
     if targets and not any("/" in target for target in targets):
         targets = [f"{targets[0]}/{name}" for name in targets[1:]] or targets
+    scope = source.namespace if namespace is None else namespace
     for target in targets:
         word, slash, name = target.partition("/")
         kind = _kind(word)
-        found = _read(source, kind, state, namespace, name if slash else None)
+        found = _read(source, kind, state, scope, name if slash else None)
+        if not found and namespace is None and isinstance(source, Files):  # no context chose its namespace
+            found = _read(source, kind, state, "", name if slash else None)
         if not found:
             what = f"{kind.name} {quoted(name, 253)}" if slash else kind.plural
-            raise ReportError(
-                f"found no {what} in {f'namespace {namespace}' if namespace else 'any namespace'}"
-            )
+            where = f"namespace {scope}: name another with -n, or all with -A" if scope else "any namespace"
+            raise ReportError(f"found no {what} in {where}")
         yield from found
 
 
