@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from webhook.model.eligibility import eligible_nodes
-from webhook.model.names import CPU, LABEL, MEMORY, opt_in
+from webhook.model.names import CPU, HUGE_PAGES, LABEL, MEMORY, opt_in
 from webhook.model.nodes import Amounts, Node, Shape
 from webhook.model.objects import Resources
 from webhook.model.pods import sizes_of
@@ -28,7 +28,7 @@ from webhook.reports.plan.result import (
 from webhook.reports.plan.rollout import rollout
 from webhook.reports.plan.workloads import Candidate
 from webhook.reports.tenants import POD_SLOTS, BoundPod, Load, Quantities, add, load_of, quantities
-from webhook.resources import QuantityError
+from webhook.resources import QuantityError, parse_quantity
 from webhook.sizing import Reason, Result, prepare, size, size_unpinned
 from webhook.sizing.lint import workload_notes
 from webhook.sizing.result import ANY_NODE
@@ -153,6 +153,8 @@ class Planner:
         held = {resource for each in result.wanted.values() for _, resource in each.nanos}
         for resource in sorted(held.union(limits.container, limits.pod)):
             try:
+                if resource.startswith(HUGE_PAGES):
+                    parse_quantity(resource.removeprefix(HUGE_PAGES))
                 problem = violation(self._pod.spec, result.wanted, resource, limits)
             except QuantityError as error:  # the size in the name of huge pages
                 problem = str(error)
