@@ -351,3 +351,11 @@ def test_a_pod_that_cannot_exist_fails_the_plan(planned, containers, reason):
 
     assert reason in reasons(on("small", report))
     assert not report.ok
+
+
+@pytest.mark.parametrize("request_", ["9e29", "1e31"])
+def test_a_workload_of_absurd_size_is_named_and_left_out(planned, caplog, request_):
+    live = [workload("odd", containers=[container("a", {"cpu": request_})]), workload("a", TENTH)]
+
+    assert [each.name for each in planned(cluster=live, targets=["ds"]).workloads] == ["a"]
+    assert "ignoring DaemonSet default/odd" in caplog.text

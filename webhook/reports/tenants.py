@@ -143,6 +143,11 @@ def read_pods(source: Source, into: Callable[[BoundPod], object], fields: str = 
     return source.read(PODS.read_as(BoundPod), keep, hint={"fieldSelector": selector})
 
 
+def require_countable(sizes: Sizes) -> None:
+    if any(nanos > _LARGEST for size in sizes.values() for nanos in size.nanos.values()):
+        raise QuantityError("a quantity is too large: the limit is 2^63")
+
+
 def _drop_absurd(pod: BoundPod) -> list[str]:
     """A pod with a limit of 1e31 runs all the same, and holds what it requests."""
     dropped = []
@@ -200,8 +205,7 @@ def load_of(pod: BoundPod) -> Load:
 def _load(key: bytes) -> Load:
     spec, held, infeasible = _decode_key(key)
     sizes = sizes_of(spec)
-    if any(nanos > _LARGEST for size in sizes.values() for nanos in size.nanos.values()):
-        raise QuantityError("a quantity is too large")
+    require_countable(sizes)
     for name in sizes.keys() - {POD_LEVEL}:
         default_requests(sizes[name])  # only a pod that was written by hand lacks them
     for name in held.keys() & {container.name for container in long_running(spec)}:

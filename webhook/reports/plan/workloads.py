@@ -15,9 +15,10 @@ from webhook.model.defaulting import defaulted
 from webhook.model.eligibility import as_daemon, pinned_node
 from webhook.model.names import LABEL, PREFIX
 from webhook.model.objects import Meta, Pod, PodSpec, Toleration, Workload, WorkloadSpec
+from webhook.model.pods import sizes_of
 from webhook.model.state import ClusterState
 from webhook.reports.errors import ReportError
-from webhook.reports.tenants import field_value
+from webhook.reports.tenants import field_value, require_countable
 from webhook.resources import quoted
 from webhook.sizing.keys import SettingError, Slot, parse_key
 from webhook.sizing.layers import split_annotation
@@ -181,4 +182,5 @@ def _candidate(kind: str, obj: _Workload | _Template, state: ClusterState) -> Ca
     counts = (workload.spec.job_template or workload).spec
     replicas = counts.parallelism if counts.replicas is None else counts.replicas
     pod = defaulted(pod, state.limits(meta.namespace))
+    require_countable(sizes_of(pod.spec))
     return Candidate(kind, meta, pod, replicas, replace(workload, kind=kind))
