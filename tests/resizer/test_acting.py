@@ -230,6 +230,18 @@ class TestTurns:
         assert sorted(name[0] for name in resized(api)) == ["a", "b", "c", "p"]
 
     @in_virtual_time
+    async def test_pods_on_dead_nodes_do_not_keep_the_others_waiting(self):
+        api, dead = fleet(10), {f"p{index}" for index in range(1, 9)}
+        for name in dead:
+            api.report(name, ready=False)
+        async with api.replica():
+            for _ in range(3):
+                await sleep(1)
+                for name in set(resized(api)) - dead:
+                    api.report(name)
+        assert (set(resized(api)[:2]), len(resized(api))) == ({"p", "p9"}, 3)
+
+    @in_virtual_time
     async def test_a_watch_that_lags_frees_no_turn(self):
         api = fleet(10)
         api.watching.clear()
@@ -280,6 +292,20 @@ class TestHalt:
         await self.halted(api, **trouble)
         await sleep(3600)
         async with api.replica():
+            await sleep(60)
+        assert (len(resized(api)), told(api)) == (1, ["halted"])
+
+    @in_virtual_time
+    async def test_without_a_ready_condition_the_containers_tell(self):
+        def bare(each, **status):
+            each = running(each, **status)
+            del each["status"]["conditions"]
+            return each
+
+        api = fleet(10, start=bare)
+        async with api.replica():
+            await sleep(1)
+            api.store(bare(api.pods[resized(api)[0]], ready=False))
             await sleep(60)
         assert (len(resized(api)), told(api)) == (1, ["halted"])
 

@@ -42,6 +42,7 @@ class ContainerState(Fields):
 
 class ContainerStatus(Fields):
     name: str = ""
+    ready: bool = False
     restart_count: int = 0
     state: ContainerState = msgspec.field(default_factory=ContainerState)
     last_state: ContainerState = msgspec.field(default_factory=ContainerState)
@@ -81,6 +82,14 @@ def started(pod: LivePod) -> set[str]:
     if pod.status.phase in ("", "Pending"):
         return {name for name, each in statuses(pod).items() if each.state.running is not None}
     return {container.name for container in long_running(pod.spec)}
+
+
+def is_ready(pod: LivePod) -> bool:
+    """By the pod's condition or, where none is reported, by its containers."""
+    if any(each.type == READY for each in pod.status.conditions):
+        return bool(pod.status.condition(READY))
+    reported = statuses(pod).values()
+    return bool(reported) and all(each.ready for each in reported)
 
 
 def kubelet_answer(pod: LivePod) -> str:
@@ -125,9 +134,9 @@ def probation_of(pod: LivePod, now: int) -> Probation | None:
     for each in statuses(pod).values():
         crashed = each.state.running is None and (each.state.terminated or each.last_state.terminated)
         restarts += each.restart_count + bool(crashed)  # that restart is due with or without us
-    return Probation(now, restarts, ready=bool(pod.status.condition(READY)))
+    return Probation(now, restarts, ready=is_ready(pod))
 
 
 def got_worse(pod: LivePod, probation: Probation) -> bool:
     restarts = sum(each.restart_count for each in statuses(pod).values())
-    return restarts > probation.restarts or (probation.ready and not pod.status.condition(READY))
+    return restarts > probation.restarts or (probation.ready and not is_ready(pod))

@@ -15,7 +15,7 @@ from webhook.model.state import ClusterState
 from webhook.sizing.record import History, Probation, Record, is_underway, read_history, read_record
 from webhook.sizing.resize import Decision, Verdict, decide
 from webhook.sizing.resize_holds import Hold
-from webhook.sizing.resize_pod import INFEASIBLE, LivePod, got_worse, kubelet_answer, started
+from webhook.sizing.resize_pod import INFEASIBLE, LivePod, got_worse, is_ready, kubelet_answer, started
 
 PROBATION_SECONDS = 600  # a restart later than this is not put down to the resize
 
@@ -121,7 +121,7 @@ def plan_for(case: Case, pod: LivePod, state: ClusterState) -> Plan:
     standing = None
     if started(pod) and decision.verdict is not Verdict.IGNORED:
         hurt = bool(history.probation and history.probation.failed)
-        standing = Standing(step is Step.RESIZE, unconfirmed, halts, hurt)
+        standing = Standing(step is Step.RESIZE, unconfirmed, halts, hurt, is_ready(pod))
     return Plan(step, pod, decision, record, history, standing, news)
 
 

@@ -13,11 +13,14 @@ class Standing(msgspec.Struct, frozen=True, gc=False):
     halts: bool = False
     hurt: bool = False
     """It got worse under earlier settings, so it gets the new ones first."""
+    ready: bool = False
+    """The others go last: one on a dead node never confirms, and would keep its turn."""
 
 
 class _Owner(msgspec.Struct, gc=False):
     running: set[str] = set()
     due: dict[str, None] = {}
+    due_and_ready: dict[str, None] = {}
     unconfirmed: set[str] = set()
     halting: set[str] = set()
     hurt: set[str] = set()
@@ -27,7 +30,9 @@ class _Owner(msgspec.Struct, gc=False):
             return None
         if len(self.unconfirmed) >= max(1, len(self.running) // SHARE):
             return next(iter(self.due.keys() & self.unconfirmed), None)  # a new target for those adds none
-        return next(iter(self.due.keys() & self.hurt), None) or next(reversed(self.due), None)
+        return next(iter(self.due.keys() & self.hurt), None) or next(
+            reversed(self.due_and_ready or self.due), None
+        )
 
 
 class Owners:
@@ -47,10 +52,11 @@ class Owners:
             (owner.hurt, marks.hurt),
         ):
             (members.add if is_member else members.discard)(key)
-        if marks.due:
-            owner.due[key] = None
-        else:
-            owner.due.pop(key, None)
+        for queue, waits in ((owner.due, marks.due), (owner.due_and_ready, marks.due and marks.ready)):
+            if waits:
+                queue[key] = None
+            else:
+                queue.pop(key, None)
         if owner.running:
             self._owners[uid] = owner
         else:
