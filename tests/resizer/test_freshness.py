@@ -1,10 +1,10 @@
-"""A leader whose caches lag behind those of the replica that admitted a pod."""
+"""The leader follows its caches, but not while they lag behind the replica that admitted a pod."""
 
 from asyncio import sleep
 
 import pytest
 
-from tests.builders import container, node, pod, policy
+from tests.builders import NAMESPACE, container, node, pod, policy
 from tests.resizer.faulty_api import FaultyApi
 from tests.resizer.pods import Cluster, stored
 from tests.resizer.virtual_time import in_virtual_time
@@ -48,3 +48,16 @@ async def test_one_read_of_the_policies_serves_all_pods():
     async with api.replica():
         await sleep(5)
     assert (len(api.made("resize")), api.reads) == (100, ["sizingpolicies"])
+
+
+@in_virtual_time
+async def test_a_change_of_quota_is_noticed():
+    quota = {"kind": "ResourceQuota", "metadata": {"name": "q", "namespace": NAMESPACE}}
+    cluster = Cluster(quota | {"spec": {"hard": {"limits.cpu": "8"}}})
+    api = FaultyApi(cluster, stored(pod({"limit-cpu": "none"}, container("app", "cpu=1", "cpu=2"))))
+    async with api.replica():
+        await sleep(1)
+        assert not api.events
+        cluster.put(quota | {"spec": {"hard": {}}})
+        await sleep(1)
+    assert [event["message"].partition(":")[0] for event in api.events.values()] == ["removal"]

@@ -44,7 +44,13 @@ class Resizer:
         try:
             with (
                 listening(self._node_changed, state.nodes, state.topologies),
-                listening(self._namespace_changed, state.namespaces, state.limit_ranges, state.policies),
+                listening(
+                    self._namespace_changed,
+                    state.namespaces,
+                    state.limit_ranges,
+                    state.quotas,
+                    state.policies,
+                ),
             ):
                 async with asyncio.TaskGroup() as tasks:
                     while True:
