@@ -2,15 +2,12 @@
 
 from random import Random
 
-import msgspec
-
 from tests import generate
 from tests.builders import ENABLED
 from tests.e2e.processes import eventually
 from tests.e2e.replica import Replica, install
 from tests.resizer.pods import Cluster, kubelet_status
-from webhook.sizing.resize import Verdict, decide
-from webhook.sizing.resize_pod import LivePod
+from webhook.sizing.resize import Verdict
 
 NAMESPACES, PODS = 16, 40
 
@@ -40,15 +37,23 @@ def test_every_target_is_accepted_and_needs_one_resize(plane):
     for index in range(NAMESPACES):
         fill(plane, cluster, index)
 
-    def due():
-        pods = msgspec.convert(plane.list("pods"), list[LivePod])
-        return [pod.metadata.key for pod in pods if decide(pod, cluster.state).verdict is Verdict.RESIZE]
+    def due(pods):
+        return sum(cluster.decide(pod).verdict is Verdict.RESIZE for pod in pods)
 
-    expected = len(due())
-    assert expected > NAMESPACES * PODS / 10
-    with Replica(plane) as replica:
-        replica.wait_ready()
-        eventually(lambda: replica.metric("nodeshare_resizes_total") >= expected, timeout=60)
+    def check(replica, expected):
+        assert expected > NAMESPACES * PODS / 10
+        applied.append(expected)
+        eventually(lambda: replica.metric("nodeshare_resizes_total") >= sum(applied), timeout=60)
         assert [each for each in replica.records() if "pod" in each and each["level"] != "info"] == []
-        assert due() == []
-        assert replica.metric("nodeshare_resizes_total", result="applied") == expected
+        assert due(plane.list("pods")) == 0
+        assert replica.metric("nodeshare_resizes_total", result="applied") == sum(applied)
+
+    applied, expected = [], due(plane.list("pods"))
+    with Replica(plane) as replica:
+        check(replica.wait_ready(), expected)
+        for allocatable in ({"cpu": "96", "memory": "700Gi"}, {"cpu": "1500m", "memory": "3Gi"}):
+            status = {"status": {"allocatable": allocatable, "capacity": allocatable}}
+            pods = plane.list("pods")
+            for node in generate.NODES:
+                cluster.put(plane.patch("nodes/status", node["metadata"]["name"], status))
+            check(replica, due(pods))
