@@ -7,9 +7,10 @@ import yaml
 
 from tests.reports.objects import node, obj, policy, save
 from webhook.cluster import files_documents
-from webhook.cluster.files import FileError, Files, load_state
+from webhook.cluster.files import FileError, Files
 from webhook.cluster.files_yaml import to_json
 from webhook.cluster.kinds import NODES
+from webhook.model.state import ClusterState
 from webhook.resources import ONE
 
 TWO = [node("a", "2", labels={"city": "Zürich"}), node("b", "500m")]
@@ -27,6 +28,10 @@ status:
     memory: 1Gi
     cpu: 2
 """
+
+
+def load_state(paths):
+    return Files(paths).fill(ClusterState())
 
 
 def load(tmp_path, content):

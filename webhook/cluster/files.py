@@ -8,7 +8,6 @@ from webhook.cluster.files_documents import STDIN, Document, FileError, Header, 
 from webhook.cluster.kinds import Kind
 from webhook.cluster.source import Source, T, hand_over
 from webhook.model.objects import Meta, Pod
-from webhook.model.state import ClusterState
 from webhook.resources import QuantityError
 
 SUFFIXES = (".yaml", ".yml", ".json")
@@ -72,11 +71,6 @@ class Files(Source):
         meta = header.metadata
         namespace = "" if header.kind in _CLUSTER_SCOPED else (meta and meta.namespace) or self.namespace
         documents[namespace, (meta and meta.name) or f"unnamed {len(documents)}"] = document
-
-
-def load_state(paths: Sequence[Path]) -> ClusterState:
-    """What sizing reads, from `kubectl get ... -o yaml|json` output."""
-    return Files(paths).fill(ClusterState())
 
 
 def _letters(name: str) -> str:
