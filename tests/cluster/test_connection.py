@@ -56,6 +56,11 @@ async def test_a_plugins_token_is_renewed(kubeconfig, aiohttp_raw_server, tmp_pa
         assert (await client.get(NODES, "n")).metadata.name == "Bearer second"
 
 
+async def test_an_unknown_context_is_named(kubeconfig):
+    with pytest.raises(ConfigError, match="there is no context 'b' in "):
+        await connect(kubeconfig("a"), "b").__aenter__()
+
+
 async def test_a_missing_plugin_is_an_error(kubeconfig):
     with pytest.raises(ConfigError, match=r"credential plugin failed.*no-such-plugin"):
         await connect(kubeconfig("a", user=plugin("no-such-plugin"))).__aenter__()

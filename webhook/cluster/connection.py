@@ -61,6 +61,8 @@ async def _load(files: list[str], context: str | None, configuration: Any) -> st
     )
     if not context:
         raise ConfigError(f"{', '.join(files)} sets no current-context: pass --context NAME")
+    if all(each["name"] != context for each in merged.config.value["contexts"]):
+        raise ConfigError(f"there is no context {context!a} in {', '.join(files)}")
     loader = kube_config.KubeConfigLoader(merged.config, active_context=context, config_base_path=None)
     due = 0.0
 

@@ -10,7 +10,7 @@ from webhook.cluster.kinds import Kind, tables
 from webhook.model.limit_ranges import Limits
 from webhook.model.objects import LimitRange, Object
 from webhook.model.state import ClusterState, Table
-from webhook.resources import QuantityError
+from webhook.resources import QuantityTooLargeError
 
 log = logging.getLogger(__name__)
 
@@ -44,18 +44,11 @@ class Source(ABC):
         return state
 
 
-def is_too_large(error: QuantityError) -> bool:
-    """The API server takes a quantity of any size or length, so one of these is no slip in a file."""
-    return any(words in str(error).rpartition("'")[2] for words in ("too large", "more than"))
-
-
 def hand_over(kind: Kind[T], obj: T, into: Callable[[T], object]) -> None:
     """One tenant's odd object must not stop a report on everyone else's."""
     try:
         into(obj)
-    except QuantityError as error:
-        if not is_too_large(error):
-            raise
+    except QuantityTooLargeError as error:
         log.warning("ignoring %s %s: %s", kind.name, obj.metadata.key, error)
 
 

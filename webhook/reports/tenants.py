@@ -9,7 +9,7 @@ from typing import Annotated
 import msgspec
 
 from webhook.cluster.kinds import PODS
-from webhook.cluster.source import Source, is_too_large
+from webhook.cluster.source import Source
 from webhook.model.defaulting import default_requests
 from webhook.model.names import CPU, MEMORY
 from webhook.model.nodes import Amounts
@@ -32,6 +32,7 @@ from webhook.resources import (
     Property,
     Quantity,
     QuantityError,
+    QuantityTooLargeError,
     ResourceProperties,
     format_quantity,
     parse_quantity,
@@ -145,7 +146,7 @@ def read_pods(source: Source, into: Callable[[BoundPod], object], fields: str = 
 
 def require_countable(sizes: Sizes) -> None:
     if any(nanos > _LARGEST for size in sizes.values() for nanos in size.nanos.values()):
-        raise QuantityError("a quantity is too large: the limit is 2^63")
+        raise QuantityTooLargeError("a quantity is too large: the limit is 2^63")
 
 
 def _drop_absurd(pod: BoundPod) -> list[str]:
@@ -170,7 +171,7 @@ def _is_absurd(quantity: Quantity) -> bool:
     try:
         return parse_quantity(quantity) > _LARGEST
     except QuantityError as error:
-        return is_too_large(error)
+        return isinstance(error, QuantityTooLargeError)
 
 
 def field_value(text: str) -> str:

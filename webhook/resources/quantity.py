@@ -35,6 +35,10 @@ class QuantityError(ValueError):
     """The text is not a quantity or a fraction."""
 
 
+class QuantityTooLargeError(QuantityError):
+    """Past our limits. The API server takes a quantity of any size, so this is no slip in a file."""
+
+
 def quoted(text: object, width: int = 48) -> str:
     """Someone else's text, made safe for a message: quoted, short, on one line."""
     text = str(text)
@@ -59,10 +63,13 @@ def round_up(nanos: Nanos, unit: int) -> int:
 def parse_quantity(quantity: Quantity) -> int:
     """The nanos of a Kubernetes quantity. What is finer rounds away from zero, as in the API server."""
     text = str(quantity)
-    match = _QUANTITY.fullmatch(text) if len(text) <= MAX_LENGTH else None
+    if len(text) > MAX_LENGTH:
+        raise QuantityTooLargeError(
+            f"{quoted(text)} is not a quantity: it has more than {MAX_LENGTH} characters"
+        )
+    match = _QUANTITY.fullmatch(text)
     if not match:
-        too_long = f": it has more than {MAX_LENGTH} characters" if len(text) > MAX_LENGTH else ""
-        raise QuantityError(f"{quoted(text)} is not a quantity{too_long}")
+        raise QuantityError(f"{quoted(text)} is not a quantity")
     sign, whole, decimals, suffix, exponent = match.groups()
     nanos = int(whole + decimals) << _BINARY.get(suffix, 0)
     power = 9 - len(decimals) + (int(exponent) if exponent else _DECIMAL.get(suffix, 0))
@@ -74,7 +81,7 @@ def parse_quantity(quantity: Quantity) -> int:
     if suffix in _BINARY:
         nanos = min(nanos, _BINARY_CAP)
     elif nanos >= _TOO_LARGE:
-        raise QuantityError(f"{quoted(text)} is too large: the limit is 1e{MAX_DIGITS}")
+        raise QuantityTooLargeError(f"{quoted(text)} is too large: the limit is 1e{MAX_DIGITS}")
     return -nanos if sign == "-" else nanos
 
 
