@@ -8,7 +8,7 @@ from itertools import pairwise
 import pytest
 from prometheus_client import REGISTRY
 
-from tests.builders import container, namespace, node, pod, policy, resources
+from tests.builders import container, namespace, node, pod, policy, resources, topology
 from tests.resizer.faulty_api import FaultyApi
 from tests.resizer.pods import Cluster, running, stored
 from tests.resizer.virtual_time import in_virtual_time
@@ -410,3 +410,16 @@ async def test_fit_takes_the_room_that_there_is_and_later_more():
         reads = len(api.made("room"))
         await sleep(3600)
     assert len(api.made("room")) == reads <= 4
+
+
+@in_virtual_time
+async def test_fit_comes_to_rest_where_a_numa_cap_would_cut_only_the_unshrunk_size():
+    settings = {"request-memory": "50%", "limit-memory": "50%", "fit": "true"}
+    api = FaultyApi(
+        Cluster(topology("cpu=2 memory=4Gi", "cpu=2 memory=4Gi")),
+        stored(pod(settings, container("app", "cpu=1 memory=100Mi", "cpu=1 memory=200Mi"))),
+        stored(pod({}, container("app", "memory=16Gi")), "neighbour"),
+    )
+    async with api.replica():
+        await sleep(10)
+    assert resized(api) == ["p"]

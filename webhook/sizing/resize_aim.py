@@ -39,8 +39,10 @@ def keep_unshrunk(aim: Sizes, unshrunk: Sizes, subject: Subject) -> None:
         fitting, now, most = (
             pod_total(subject.pod.spec, each, key) for each in (aim, subject.current, unshrunk)
         )
-        if fitting <= now:
-            _take(aim, key, subject.current if now < most else unshrunk)
+        if fitting <= now < most:
+            _take(aim, key, subject.current)
+        elif fitting <= most <= max(now, fitting):  # a NUMA cap can leave the unshrunk value the smaller
+            _take(aim, key, unshrunk)
 
 
 def ignore_wobble(
