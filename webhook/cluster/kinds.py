@@ -43,6 +43,7 @@ class Kind(Generic[T]):
 
 NODES = Kind("Node", "nodes", "v1", NodeObject)
 PODS = Kind("Pod", "pods", "v1", Pod)
+NOT_TERMINATED = "status.phase!=Succeeded,status.phase!=Failed"  # a field selector for pods
 NAMESPACES = Kind("Namespace", "namespaces", "v1", Object)
 LIMIT_RANGES = Kind("LimitRange", "limitranges", "v1", LimitRange)
 QUOTAS = Kind("ResourceQuota", "resourcequotas", "v1", ResourceQuota)

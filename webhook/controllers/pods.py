@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 
 from webhook.cluster.client import Client
-from webhook.cluster.kinds import PODS
+from webhook.cluster.kinds import NOT_TERMINATED, PODS
 from webhook.cluster.watch import Mirror
 from webhook.controllers.pacing import listening, namespace_of
 from webhook.controllers.slim import slim
@@ -21,7 +21,6 @@ MAX_EXCLUDED = 100  # namespaces in one field selector: at most 9 KB of URL
 
 _BY_LABEL = (f"{LABEL},{LABEL}!=false", f"!{LABEL},{ORIGINAL_LABEL},{ORIGINAL_LABEL}!=false")
 _UNLABELLED = f"!{LABEL},!{ORIGINAL_LABEL}"
-_NOT_TERMINATED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 class _Watch(Table[LivePod, LivePod]):
@@ -107,7 +106,7 @@ class OptedInPods:
         namespace: str = "",
         excluded: tuple[str, ...] = (),
     ) -> _Watch:
-        fields = ",".join([_NOT_TERMINATED, *(f"metadata.namespace!={name}" for name in excluded)])
+        fields = ",".join([NOT_TERMINATED, *(f"metadata.namespace!={name}" for name in excluded)])
         watch = _Watch(covers)
         query = {"labelSelector": labels, "fieldSelector": fields}
         mirror = Mirror(self._client, PODS.read_as(LivePod), watch, namespace, query)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import msgspec
 
-from webhook.cluster.kinds import PODS
+from webhook.cluster.kinds import NOT_TERMINATED, PODS
 from webhook.cluster.source import Source
 from webhook.model.defaulting import default_requests
 from webhook.model.names import CPU, MEMORY
@@ -46,7 +46,6 @@ Quantities = dict[str, str]
 """Canonical quantities by resource."""
 
 POD_SLOTS = "pods"
-NOT_TERMINATED = "status.phase!=Succeeded,status.phase!=Failed"
 _LARGEST = 2**63 * ONE  # Kubernetes' own arithmetic ends here; any cluster's sum of such is still a quantity
 
 
