@@ -51,9 +51,10 @@ class Proxy:
             except (OSError, ZeroDivisionError):  # a Service does not try another backend either
                 client.close()
                 continue
+            for end in (client, server):  # before `cut` can close them
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._open += [client, server]
             for source, target in ((client, server), (server, client)):
-                source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 threading.Thread(
                     target=self._copy, args=(source, target, source is client), daemon=True
                 ).start()

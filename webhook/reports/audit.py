@@ -6,13 +6,12 @@ from collections import defaultdict
 import msgspec
 from msgspec.structs import replace
 
-from webhook.cluster.kinds import PODS
+from webhook.cluster.kinds import NOT_TERMINATED, PODS
 from webhook.cluster.source import Source
 from webhook.model.nodes import Amounts, Shape
 from webhook.model.objects import Pod, Resources
 from webhook.model.pods import properties_of, resources_of, room_for, sizes_of
 from webhook.model.state import ClusterState
-from webhook.reports.tenants import NOT_TERMINATED
 from webhook.sizing.record import read_history
 from webhook.sizing.resize import Decision, Verdict, decide
 from webhook.sizing.resize_holds import Hold
