@@ -1,7 +1,6 @@
 """The HTTP side, with reviews that a real API server sent. `make record` records them anew."""
 
 import asyncio
-import gzip
 import io
 import json
 from pathlib import Path
@@ -27,8 +26,8 @@ def endpoints():
 
 
 @pytest.fixture
-async def client(aiohttp_client, endpoints):
-    return await aiohttp_client(endpoints.application())
+async def client(aiohttp_client, aiohttp_raw_server, endpoints):
+    return await aiohttp_client(await aiohttp_raw_server(endpoints.handle))
 
 
 async def replay(client, review, path="/mutate?timeout=2s"):
@@ -118,11 +117,9 @@ async def test_a_body_over_7_mib_gets_a_413_and_one_just_under_is_sized(client):
         assert reply.status == 413 and "7 MiB" in await reply.text()
 
 
-async def test_a_compressed_body_is_not_unpacked(client):
-    reply = await client.post(
-        "/mutate", data=gzip.compress(json.dumps(REVIEW).encode()), headers={"Content-Encoding": "gzip"}
-    )
-    assert reply.status == 400
+async def test_other_paths_and_methods_are_refused(client):
+    assert (await client.post("/validate", json=REVIEW)).status == 404
+    assert (await client.get("/mutate")).status == 405
 
 
 async def test_a_body_that_stalls_gets_a_408(client, monkeypatch):

@@ -1,5 +1,6 @@
 """`nodeshare serve --snapshot` and `nodeshare demo` as processes."""
 
+import gzip
 import json
 import re
 import signal
@@ -56,6 +57,12 @@ def test_a_review_is_answered_logged_and_counted(server):
     assert server.admit(DECLARED).requests("cpu") == ["193m"]
     assert server.logged("sized on small").items() >= {"namespace": "apps", "pod": "agent-"}.items()
     assert 'nodeshare_reviews_total{outcome="sized",reason="none"} 1.0' in server.get("/metrics")[1]
+
+
+def test_a_compressed_body_is_not_unpacked(server):
+    body = gzip.compress(json.dumps(review(DECLARED)).encode())
+    server.connection.request("POST", "/mutate", body, {"Content-Encoding": "gzip"})
+    assert server.connection.getresponse().status == 400
 
 
 def test_after_sigterm_it_is_unready_goes_on_answering_and_then_stops(server):

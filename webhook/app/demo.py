@@ -57,7 +57,7 @@ async def run_demo() -> list[SizedPod]:
 
     pods = []
     async with (
-        listening(Endpoints(mutator, state).application(), _HOST, 0, identity.context) as port,
+        listening(Endpoints(mutator, state).handle, _HOST, 0, identity.context) as port,
         aiohttp.ClientSession(raise_for_status=True) as session,
     ):
         for review in recording.reviews:

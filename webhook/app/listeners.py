@@ -1,7 +1,7 @@
 """The two ports."""
 
 import ssl
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
@@ -11,18 +11,20 @@ KEEPALIVE_SECONDS = 120  # must outlast the API server's 90 s, or it may reuse a
 SHUTDOWN_SECONDS = 3  # for reviews in flight, which the API server gives 2 s
 
 
+Handler = Callable[[web.BaseRequest], Awaitable[web.Response]]
+
+
 class ListenError(Exception):
     """The port cannot be opened."""
 
 
 @asynccontextmanager
 async def listening(
-    app: web.Application, host: str, port: int, context: ssl.SSLContext | None = None
+    handler: Handler, host: str, port: int, context: ssl.SSLContext | None = None
 ) -> AsyncIterator[int]:
-    """Serve `app`, and yield the port, which the system picks where `port` is 0."""
-    runner = web.AppRunner(
-        app, access_log=None, keepalive_timeout=KEEPALIVE_SECONDS, shutdown_timeout=SHUTDOWN_SECONDS
-    )
+    """Serve `handler`, and yield the port, which the system picks where `port` is 0."""
+    server = web.Server(handler, access_log=None, keepalive_timeout=KEEPALIVE_SECONDS, auto_decompress=False)
+    runner = web.ServerRunner(server, shutdown_timeout=SHUTDOWN_SECONDS)
     await runner.setup()
     try:
         try:
@@ -34,23 +36,17 @@ async def listening(
         await runner.cleanup()
 
 
-def status_application(waiting_for: Callable[[], list[str]]) -> web.Application:
-    """`/healthz`, `/readyz` and `/metrics`. The replica is ready once it waits for nothing."""
+def status_handler(waiting_for: Callable[[], list[str]]) -> Handler:
+    """The replica is ready once it waits for nothing."""
 
-    async def health(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
+    async def handle(request: web.BaseRequest) -> web.Response:
+        match request.path:
+            case "/readyz" if causes := waiting_for():
+                return web.Response(status=503, text=f"not ready: {', '.join(causes)}\n")
+            case "/healthz" | "/readyz":
+                return web.Response(text="ok\n")
+            case "/metrics":
+                return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        return web.Response(status=404, text="the paths are /healthz, /readyz and /metrics\n")
 
-    async def readiness(_: web.Request) -> web.Response:
-        causes = waiting_for()
-        return (
-            web.Response(status=503, text=f"not ready: {', '.join(causes)}\n")
-            if causes
-            else web.Response(text="ok\n")
-        )
-
-    async def metrics(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
-
-    app = web.Application()
-    app.add_routes([web.get("/healthz", health), web.get("/readyz", readiness), web.get("/metrics", metrics)])
-    return app
+    return handle

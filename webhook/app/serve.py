@@ -11,7 +11,7 @@ from typing import Any
 from webhook.admission.http import Endpoints
 from webhook.admission.lookups import LiveLookups, SnapshotLookups
 from webhook.admission.mutate import Mutator
-from webhook.app.listeners import listening, status_application
+from webhook.app.listeners import listening, status_handler
 from webhook.app.options import Options
 from webhook.app.tasks import Tasks
 from webhook.cluster.client import Client
@@ -46,12 +46,12 @@ class Server:
             stack.push_async_callback(self._tasks.stop)
             await self._provide_certificates(client)
             endpoints = Endpoints(self._follow(client) if client else self._load_snapshots(), self._state)
-            status = status_application(self._waiting_for)
+            status = status_handler(self._waiting_for)
             metrics_port = await stack.enter_async_context(
                 listening(status, options.host, options.metrics_port)
             )
             port = await stack.enter_async_context(
-                listening(endpoints.application(), options.host, options.port, self._identity.context)
+                listening(endpoints.handle, options.host, options.port, self._identity.context)
             )
             log.info("listening", extra={"host": options.host, "port": port, "metrics_port": metrics_port})
             gc.freeze()  # or every full collection would walk the imported modules while reviews wait
