@@ -22,11 +22,13 @@ CORES_PER_CARD = 100
 OVERCOMMITTED = (CPU, MEMORY, STORAGE)
 """The resources whose request may differ from their limit."""
 
+_CHOICES = {"true": True, "false": False}
+
 
 def opt_in(labels: Mapping[str, str]) -> bool | None:
     """What the label of a pod or a namespace says; None where it says neither true nor false."""
     value = labels.get(LABEL) or labels.get(ORIGINAL_LABEL) or ""
-    return {"true": True, "false": False}.get(value.lower())
+    return _CHOICES.get(value.lower())
 
 
 def is_extended(resource: str) -> bool:

@@ -98,7 +98,6 @@ def parse_fraction(text: str) -> Nanos:
     return exact(int(whole + decimals) * ONE * 10 ** max(power, 0), denominator * 10 ** max(-power, 0))
 
 
-@lru_cache(maxsize=4096)
 def format_quantity(nanos: Nanos, resource: str = "memory") -> str:
     """The spelling with the smallest whole number before its suffix. Only bytes get `Ki` to `Ei`."""
     if not isinstance(nanos, int):

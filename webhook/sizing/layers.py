@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 MAX_KEYS = 256
 MAX_PROBLEMS = 5
+_MAX_MERGED = 4
 _OUTPUTS = {prefix + name for prefix in (PREFIX, ORIGINAL_PREFIX) for name in ("status", "declared")}
 _MAX_REMEMBERED = 2048  # characters of settings; longer ones would make the cache large
 
@@ -37,6 +38,8 @@ class Layer(msgspec.Struct, gc=False):
     problems: list[str] = []
     parsed: "Settings | None" = None
     """Kept by `parse_settings`. Pods of one workload or one policy share their layer."""
+    _merged: dict[int, tuple["Layer", "Layer"]] = {}
+    """Results of `over`, each with its lower layer, which keeps that `id` in use."""
 
     def __bool__(self) -> bool:
         return bool(self.entries or self.problems)
@@ -64,12 +67,16 @@ class Layer(msgspec.Struct, gc=False):
         """A shared bound in this layer also hides the one-sided bounds below it."""
         if not self:
             return lower
-        shown = {
-            slot: entry
-            for slot, entry in lower.entries.items()
-            if slot._replace(side=None) not in self.entries
-        }
-        return Layer(shown | self.entries, lower.problems + self.problems)
+        if id(lower) not in self._merged:
+            if len(self._merged) >= _MAX_MERGED:
+                self._merged.clear()
+            shown = {
+                slot: each
+                for slot, each in lower.entries.items()
+                if slot._replace(side=None) not in self.entries
+            }
+            self._merged[id(lower)] = (lower, Layer(shown | self.entries, lower.problems + self.problems))
+        return self._merged[id(lower)][1]
 
 
 def split_annotation(annotation: str) -> tuple[str, str, str] | None:

@@ -50,9 +50,10 @@ def _largest_remainder(total: int, weights: list[Nanos]) -> list[int]:
         order.append((-remainder, len(shares)))  # a tie goes to the earlier member
         shares.append(share)
         left -= share
-    order.sort()
-    for _, index in order[:left]:
-        shares[index] += 1
+    if left:
+        order.sort()
+        for _, index in order[:left]:
+            shares[index] += 1
     return shares
 
 
