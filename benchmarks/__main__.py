@@ -7,12 +7,18 @@ import time
 from contextlib import ExitStack
 from functools import cached_property
 
-from benchmarks import admission, commands, machine, resizer, reviews, scaling
+from benchmarks import admission, commands, machine, resizer, reviews, scaling, stages
 from benchmarks.cluster import Cluster
 from benchmarks.table import Table, progress
 
 # In the order of running: `commands` leaves its pods in the shared cluster.
-SECTIONS = {"scaling": scaling, "admission": admission, "resizer": resizer, "commands": commands}
+SECTIONS = {
+    "scaling": scaling,
+    "stages": stages,
+    "admission": admission,
+    "resizer": resizer,
+    "commands": commands,
+}
 
 
 class Bench:

@@ -21,21 +21,19 @@ def parts_of(draft: Draft) -> list[list[Part]]:
     if settings.excluded or not outside.isdisjoint(names):
         inside = [name for name in names if name not in outside]
         plain = _group([name for name in inside if name not in settings.excluded], inside, names)
-    scopes = [scope for scope in settings.scopes if not scope.container or _is_present(draft, scope, names)]
+    present = set(names)
+    scopes = [scope for scope in settings.scopes if not scope.container or _is_present(draft, scope, present)]
     pod = draft.subject.declared.get(POD_LEVEL)
 
-    shared = {}
-    if scopes and scopes[0].container:
-        shared = {resource: _without_own(plain, scopes, resource) for resource in settings.resources}
+    groups = _groups_beside_own_keys(plain, scopes) if scopes and scopes[0].container else {}
 
     batches = []
-    for index, scope in enumerate(scopes):
+    for scope in scopes:
         for side, rules in scope.sides.items():
             batch = []
             for resource, unit in rules.units.items():
-                key, group = (side, resource), shared.get(resource, plain)
-                if scope.container:
-                    group = _own_group(scope, key, scopes[index + 1 :], group, names)
+                key = (side, resource)
+                group = groups[scope.container, key] if groups else plain
                 pod_level = pod is not None and not scope.container and bool(pod.nanos.get(key))
                 batch.append(Part(key, scope, rules, group, unit, pod_level))
             if batch:
@@ -66,7 +64,7 @@ def absent_container_note(spec: PodSpec, name: str) -> Note:
     return Note(Reason.UNUSED_SETTING, f"the keys of container {quoted(name)} have no effect: {cause}")
 
 
-def _is_present(draft: Draft, scope: Scope, names: list[str]) -> bool:
+def _is_present(draft: Draft, scope: Scope, names: set[str]) -> bool:
     if scope.container in names:
         return True
     draft.notes[absent_container_note(draft.subject.pod.spec, scope.container)] = None
@@ -85,10 +83,19 @@ def _without_own(plain: Group, scopes: list[Scope], resource: str) -> Group:
     return _group([name for name in plain.members if name not in own], counted, plain.members + plain.beside)
 
 
-def _own_group(scope: Scope, key: Key, later: list[Scope], pod: Group, names: list[str]) -> Group:
-    side, resource = key
-    pending = {other.container for other in later if resource in other.sides[side].methods}
-    if "" in pending:
-        pending = pending - {""} | set(pod.members)
-    beside = [name for name in names if name != scope.container and name not in pending]
-    return Group([scope.container], [], beside, last=not pending)
+def _groups_beside_own_keys(plain: Group, scopes: list[Scope]) -> dict[tuple[str, Key], Group]:
+    """By scope and key. A container is beside the budgets that come after its own."""
+    turns: dict[Key, list[str]] = {}
+    for scope in scopes:
+        for side, rules in scope.sides.items():
+            for resource in rules.methods:
+                turns.setdefault((side, resource), []).append(scope.container)
+    groups = {}
+    for key, containers in turns.items():
+        groups["", key] = pod = _without_own(plain, scopes, key[1])
+        pending = {*containers, *(pod.members if "" in containers else ())}
+        settled = [name for name in pod.members + pod.beside if name not in pending]
+        for name in filter(None, containers):
+            groups[name, key] = Group([name], [], settled, last=name == containers[-1])
+            settled = [*settled, name]
+    return groups
