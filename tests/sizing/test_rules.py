@@ -243,7 +243,10 @@ def test_bounds_alone_rescale_what_is_declared(settings, requests, limits):
 def test_only_bounds_alone_apply_without_a_node():
     declared = pod(CPU_10 | {"maximum-memory": "1Gi"}, container("a", "cpu=1 memory=2Gi"), node="gone")
     sized = admit(declared)
-    assert sized.holders["a"] == resources("cpu=1 memory=1Gi") and "node is not known" in sized.status
+    assert (
+        sized.holders["a"] == resources("cpu=1 memory=1Gi")
+        and "cpu stays as declared: its node" in sized.status
+    )
 
 
 @pytest.mark.parametrize(

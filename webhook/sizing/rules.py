@@ -89,7 +89,11 @@ def _give_up_all_but_bounds(draft: Draft, no_node: str) -> None:
         for resource, method in rules.methods.items():
             if method is not None:
                 draft.given_up.add(resource)
-                draft.note(Reason.NO_NODE, no_node)
+    if draft.given_up.issuperset(draft.settings.resources):
+        draft.note(Reason.NO_NODE, no_node)
+    else:
+        for resource in sorted(draft.given_up):
+            draft.give_up(resource, Reason.NO_NODE, no_node)
 
 
 def _fill(draft: Draft, basis: Mapping[str, Nanos], room: Amounts | None) -> None:
