@@ -98,6 +98,16 @@ def test_with_no_eligible_node_the_pod_stays_as_declared():
     assert (sized.requests("cpu"), sized.status) == (["1"], "skipped: no node can run it")
 
 
+def test_a_pod_level_request_that_our_huge_pages_would_default_follows_an_injected_sidecar():
+    level, host = {"requests": {"cpu": "1"}}, node("cpu=4 memory=8Gi hugepages-2Mi=1Gi")
+    first = admit(
+        pod({"limit-hugepages-2Mi": "4Mi"}, container("a", "memory=1Mi"), node=None, resources=level), host
+    )
+    assert first.requests("memory") == ["1Mi", "1Mi"]
+    first.pod["spec"]["containers"].append(container("istio-proxy", "memory=100Mi"))
+    assert admit(first.pod, host).requests("memory") == ["1Mi", "100Mi", "101Mi"]
+
+
 def test_a_huge_affinity_is_not_tried_on_every_node():
     sized = admit(
         pod(SHARE, container("a"), node=None, **affinity(*(named(f"n{i}") for i in range(65)))), *NODES

@@ -37,6 +37,10 @@ def give_up_invalid(draft: Draft) -> None:
             room = draft.node.shape.allocatable.get(resource, 0) - overhead_of(draft, resource)
             if requested > room and requested > pod_total(spec, subject.declared, key):
                 draft.give_up(resource, Reason.INVALID_RESULT, "the pod would need more than the node has")
+    if (
+        draft.sized and POD_LEVEL in draft.sizes
+    ):  # one resource's pod-level limit can default another's request
+        default_pod_level(spec, draft.sizes)
 
 
 def mend(draft: Draft, name: str) -> None:
