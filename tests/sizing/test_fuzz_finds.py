@@ -13,6 +13,8 @@ FINDS = [
     ("records", '{"version":1,"containers":{"a":{"declared":{"limits":{"hugepages-x":"1"}},"written":{}}}}'),
     # The same page size, from the name of an extended resource.
     ("settings", "request-hugepages-x.com_gpu=1"),
+    # The second reading took the sign of an exponent for a sum.
+    ("formulas", "-0E+1+1e-30%"),
 ]
 
 
