@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from webhook.resources import ONE
+
 PREFIX = "nodeshare.io/"
 ORIGINAL_PREFIX = "node-specific-sizing.manomano.tech/"
 LABEL = PREFIX + "enabled"
@@ -18,6 +20,7 @@ HUGE_PAGES = "hugepages-"
 VCUDA_CORE = "tencent.com/vcuda-core"
 VCUDA_MEMORY = "tencent.com/vcuda-memory"
 CORES_PER_CARD = 100
+CARD = CORES_PER_CARD * ONE  # in nanos of `VCUDA_CORE`
 
 OVERCOMMITTED = (CPU, MEMORY, STORAGE)
 """The resources whose request may differ from their limit."""

@@ -15,6 +15,7 @@ from webhook.resources.binding import (
     resources_json_path,
 )
 from webhook.resources.quantity import (
+    LARGEST,
     MEBI,
     MILLI,
     ONE,
@@ -33,6 +34,7 @@ from webhook.resources.quantity import (
 )
 
 __all__ = [
+    "LARGEST",
     "LIMITS",
     "MEBI",
     "MILLI",

@@ -20,7 +20,7 @@ MAX_LENGTH = 64
 MAX_DIGITS = 30  # before the point; the API server's own arithmetic ends at 19
 _TOO_LARGE = 10**MAX_DIGITS * ONE
 _BYTES = ("memory", "ephemeral-storage", "hugepages-")
-_BINARY_CAP = (2**63 - 1) * ONE  # the API server caps binary spellings here
+LARGEST = (2**63 - 1) * ONE  # the API server counts in 64 bits, and caps binary spellings here
 
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _BINARY = {"Ki": 10, "Mi": 20, "Gi": 30, "Ti": 40, "Pi": 50, "Ei": 60}
@@ -79,7 +79,7 @@ def parse_quantity(quantity: Quantity) -> int:
     else:
         nanos = -(-nanos // 10 ** min(-power, 2 * MAX_LENGTH))
     if suffix in _BINARY:
-        nanos = min(nanos, _BINARY_CAP)
+        nanos = min(nanos, LARGEST)
     elif nanos >= _TOO_LARGE:
         raise QuantityTooLargeError(f"{quoted(text)} is too large: the limit is 1e{MAX_DIGITS}")
     return -nanos if sign == "-" else nanos

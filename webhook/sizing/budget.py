@@ -6,6 +6,7 @@ from webhook.model.names import OVERCOMMITTED, VCUDA_MEMORY
 from webhook.model.nodes import Node
 from webhook.model.validation import grain
 from webhook.resources import (
+    LARGEST,
     MEBI,
     ONE,
     POD_MAXIMUM,
@@ -22,7 +23,6 @@ from webhook.sizing.notes import Reason
 from webhook.sizing.settings import SideRules
 from webhook.sizing.walls import leftover, limit_range_least, limit_range_most, overhead_of
 
-LARGEST = (2**63 - 1) * ONE  # the API server counts in 64 bits
 _ALLOCATABLE = (Reason.ALLOCATABLE, "the node's allocatable")
 
 

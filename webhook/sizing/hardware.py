@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from webhook.model.names import CORES_PER_CARD, CPU, STORAGE, VCUDA_CORE, VCUDA_MEMORY, is_extended
+from webhook.model.names import CARD, CPU, STORAGE, VCUDA_CORE, VCUDA_MEMORY, is_extended
 from webhook.model.nodes import Node
 from webhook.model.pods import POD_LEVEL, Qos, container_total, long_running, pod_total, qos_class
 from webhook.model.topology import Numa
@@ -13,7 +13,6 @@ from webhook.sizing.split import write
 from webhook.sizing.subject import Subject
 from webhook.sizing.values import Basis, ShareOf
 
-_CARD = CORES_PER_CARD * ONE
 _CORES, _BLOCKS = (REQUESTS, VCUDA_CORE), (REQUESTS, VCUDA_MEMORY)
 
 
@@ -66,16 +65,16 @@ def exceeded_zones(draft: Draft, numa: Numa) -> dict[str, ZoneCap]:
 def round_shared_gpus(draft: Draft) -> None:
     """Cores are a part of one card, or whole cards. A part needs memory, all on that card."""
     capacity = draft.node.shape.capacity if draft.node else {}
-    cards = capacity.get(VCUDA_CORE, 0) // _CARD
+    cards = capacity.get(VCUDA_CORE, 0) // CARD
     blocks_per_card = round_down(capacity.get(VCUDA_MEMORY, 0) // cards, ONE) if cards else 0
     for container in long_running(draft.subject.pod.spec):
         name = container.name
         values, declared = draft.sizes[name].nanos, draft.subject.declared[name].nanos
         cores, blocks = values.get(_CORES, 0), values.get(_BLOCKS, 0)
-        if cores != declared.get(_CORES, 0) and cores > _CARD:
-            write(draft, name, _CORES, round_down(cores, _CARD))
+        if cores != declared.get(_CORES, 0) and cores > CARD:
+            write(draft, name, _CORES, round_down(cores, CARD))
         changed = (cores, blocks) != (declared.get(_CORES, 0), declared.get(_BLOCKS, 0))
-        if changed and 0 < cores < _CARD and blocks_per_card and not ONE <= blocks <= blocks_per_card:
+        if changed and 0 < cores < CARD and blocks_per_card and not ONE <= blocks <= blocks_per_card:
             write(draft, name, _BLOCKS, blocks_per_card if blocks > ONE else ONE)
             draft.sized.add(VCUDA_MEMORY)
             cause = "a part of a card needs from 1 block to one card's"

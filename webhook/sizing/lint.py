@@ -84,7 +84,7 @@ def _unbounded_under_karpenter(variants: list[Settings], state: ClusterState) ->
         for resource, method in rules.methods.items()
         if side is REQUESTS
         and isinstance(method, Formula)
-        and (method.share or method.rates)
+        and method.follows_node
         and (POD_MAXIMUM, resource) not in rules.bounds.nanos
     }
     if unbounded and any(KARPENTER_LABEL in node.labels for node in state.nodes.values()):

@@ -12,7 +12,7 @@ from webhook.resources import REQUESTS, Key
 from webhook.sizing.resize_holds import Hold, Holds
 from webhook.sizing.resize_pod import RESIZABLE
 from webhook.sizing.result import Result, conclude, take_resource
-from webhook.sizing.rules import UNKNOWN_NODE, draft_on, size
+from webhook.sizing.rules import draft_on, size
 from webhook.sizing.subject import Subject
 
 TOLERANCE = Fraction(2, 100)
@@ -23,7 +23,7 @@ def sized_on(
     subject: Subject, node: Node, state: ClusterState, room: Amounts | None
 ) -> tuple[Result, set[str]]:
     """The result, and the resources in it that do not merely stay as declared."""
-    outcome = draft_on(subject, node, state, room, UNKNOWN_NODE)
+    outcome = draft_on(subject, node, state, room)
     if isinstance(outcome, Result):
         return outcome, set()
     return conclude(subject, outcome.sizes, outcome.notes, sized=bool(outcome.sized)), outcome.sized

@@ -45,7 +45,11 @@ def size(
 
 
 def draft_on(
-    subject: Subject, node: Node | None, state: ClusterState, room: Amounts | None, no_node: str
+    subject: Subject,
+    node: Node | None,
+    state: ClusterState,
+    room: Amounts | None = None,
+    no_node: str = UNKNOWN_NODE,
 ) -> Draft | Result:
     """The finished draft, or the result for a pod that stays as declared whole."""
     settings = subject.settings_on(node)

@@ -11,7 +11,7 @@ from webhook.resources import POD_MINIMUM, REQUESTS, Nanos
 from webhook.sizing.draft import Draft, UnsizableError
 from webhook.sizing.notes import Reason
 from webhook.sizing.result import Result
-from webhook.sizing.rules import UNKNOWN_NODE, draft_on
+from webhook.sizing.rules import draft_on
 from webhook.sizing.settings import Settings
 from webhook.sizing.subject import Subject
 from webhook.sizing.values import Basis, ShareOf
@@ -100,7 +100,7 @@ class Search:
             if self._allowance <= 0:
                 raise UnsizableError(Reason.TOO_LARGE, "too many kinds of node could run it to try them all")
             self._allowance -= len(subject.declared) * max(len(settings.resources), 1)
-            outcome = draft_on(subject, node, self._state, None, UNKNOWN_NODE)
+            outcome = draft_on(subject, node, self._state)
             sizes = outcome.sizes if isinstance(outcome, Draft) else outcome.wanted
             fits = not lacking(pod_totals(subject.pod.spec, sizes), node.shape.allocatable)
             self._trials[node.name] = outcome if fits else None

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 import msgspec
 
-from webhook.model.names import CORES_PER_CARD, MEMORY, OVERCOMMITTED, STORAGE, VCUDA_CORE
+from webhook.model.names import CARD, MEMORY, OVERCOMMITTED, STORAGE, VCUDA_CORE
 from webhook.model.validation import grain
 from webhook.resources import (
     LIMITS,
     MEBI,
-    ONE,
     POD_MAXIMUM,
     POD_MINIMUM,
     REQUESTS,
@@ -157,14 +156,14 @@ def _add_resource(scope: Scope, resource: str, given: _Given, notes: list[Note])
             rules.bounds.nanos[bound, resource] = nanos
         if isinstance(method, Formula):
             _add_formula(rules, (side, resource), method)
-            scope.follows_node |= bool(method.share or method.rates)
+            scope.follows_node |= method.follows_node
 
 
 def _unit(resource: str, minimum: int) -> int:
     if resource in (MEMORY, STORAGE):
         return MEBI
-    if resource == VCUDA_CORE and minimum > CORES_PER_CARD * ONE:
-        return CORES_PER_CARD * ONE  # rounding down to whole cards afterwards could pass such a minimum
+    if resource == VCUDA_CORE and minimum > CARD:
+        return CARD  # rounding down to whole cards afterwards could pass such a minimum
     return grain(resource)
 
 

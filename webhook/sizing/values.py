@@ -33,6 +33,10 @@ class Formula(msgspec.Struct, frozen=True, gc=False):
     amount: int = 0
     rates: tuple[tuple[str, int], ...] = ()
 
+    @property
+    def follows_node(self) -> bool:
+        return bool(self.share or self.rates)
+
 
 class Factor(msgspec.Struct, frozen=True, gc=False):
     """`2x request`."""
