@@ -15,7 +15,7 @@ from webhook.sizing import Result, Subject, prepare, size, size_unpinned
 
 MAX_BYTES = 4 * 2**20
 MAX_KEY_BYTES = 64 * 2**10  # or one odd pod would push all others out
-# Measured with tracemalloc: what a decoded pod takes, and what an answer takes beside its text.
+# Estimates of what a decoded pod takes, and an answer beside its text. A test checks the total they give.
 _POD_BYTES, _BYTES_PER_KEY_BYTE, _ANSWER_BYTES = 4096, 12, 512
 _MAX_SEEN = 512  # about as many templates as `MAX_BYTES` holds
 

@@ -65,7 +65,7 @@ class Server:
         log.info("stopped")
 
     async def _connect(self, stack: AsyncExitStack) -> Client:
-        from webhook.cluster.connection import connect  # 20 MiB and 0.3 s that a snapshot does without
+        from webhook.cluster.connection import connect  # about 10 MiB that a snapshot does without
 
         return await stack.enter_async_context(connect(self._options.kubeconfig))
 
