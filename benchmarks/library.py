@@ -20,9 +20,9 @@ from webhook.reports.nodes import nodes
 from webhook.reports.plan import plan
 from webhook.reports.rank import rank
 from webhook.reports.topology import topology
+from webhook.resize.decision import Verdict, decide
+from webhook.resize.pod import LivePod
 from webhook.resources import ResourceProperties, format_quantity, parse_quantity
-from webhook.sizing.resize import Verdict, decide
-from webhook.sizing.resize_pod import LivePod
 
 _LARGE_NODE = builders.node("cpu=192 memory=768Gi")
 _SHARES = {"request-cpu-fraction": "5%", "request-memory": "64Mi + 2%", "limit-memory": "2x request"}

@@ -10,7 +10,7 @@ from benchmarks.reviews import Series
 from tests.builders import Webhook
 from webhook.admission.answer import answer_for
 from webhook.admission.wire import Reader, allow
-from webhook.model.eligibility import pinned_node
+from webhook.model.eligibility import target_node
 from webhook.model.objects import Pod
 from webhook.sizing import prepare, size
 
@@ -28,12 +28,12 @@ def run(bench):
         marks.append(time.perf_counter())
         request = read(body)
         marks.append(time.perf_counter())
-        subject = prepare(request.object, request.namespace, state)
-        node = state.nodes[pinned_node(request.object.spec)]
+        prepared = prepare(request.object, request.namespace, state)
+        node = state.nodes[target_node(request.object.spec)]
         marks.append(time.perf_counter())
-        result = size(subject, node, state)
+        result = size(prepared, node, state)
         marks.append(time.perf_counter())
-        answer = answer_for(subject, node, result)
+        answer = answer_for(prepared, node, result)
         marks.append(time.perf_counter())
         reply = allow(request.uid, answer.patch(node.name, None), answer.warnings)
         marks.append(time.perf_counter())

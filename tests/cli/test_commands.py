@@ -12,7 +12,7 @@ import yaml
 from tests.cli.cluster import AGENT, EVERYTHING, LONG, NODES
 from tests.reports.objects import node, nodeshare, numa, on_a_terminal, pod, save, workload, zone
 from webhook.cli.rank import HEADINGS
-from webhook.cluster.files_yaml import to_json
+from webhook.cluster.files.yaml_to_json import to_json
 from webhook.reports.rank import COMPARATORS
 
 REPORTS = {

@@ -26,7 +26,7 @@ from tests.reports.objects import (
     pod_metrics,
     zone,
 )
-from webhook.cluster.files_yaml import to_json
+from webhook.cluster.files.yaml_to_json import to_json
 from webhook.resources import parse_quantity
 
 GPU = "nvidia.com/gpu"

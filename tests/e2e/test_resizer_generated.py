@@ -7,7 +7,7 @@ from tests.builders import ENABLED
 from tests.e2e.processes import eventually
 from tests.e2e.replica import Replica, install
 from tests.resizer.pods import Cluster, kubelet_status
-from webhook.sizing.resize import Verdict
+from webhook.resize.decision import Verdict
 
 NAMESPACES, PODS = 16, 40
 

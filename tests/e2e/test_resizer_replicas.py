@@ -16,7 +16,7 @@ from tests.resizer.pods import Cluster
 from webhook.cluster.connection import connect
 from webhook.cluster.errors import ApiError
 from webhook.controllers.resizer.writes import Writer
-from webhook.sizing.resize_pod import LivePod
+from webhook.resize.pod import LivePod
 
 
 @pytest.fixture(scope="module")

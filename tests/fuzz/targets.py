@@ -15,9 +15,9 @@ from webhook.resources import (
     parse_fraction,
     parse_quantity,
 )
-from webhook.sizing.keys import SettingError, Verb, parse_key
+from webhook.settings.keys import SettingError, Verb, parse_key
+from webhook.settings.values import Formula, parse_value
 from webhook.sizing.record import read_history, read_record, write_record
-from webhook.sizing.values import Formula, parse_value
 
 _EXPONENT_SIGN = re.compile(r"(?<![^\s+])(-?[0-9.]+[eE])\+(?=[0-9])")
 _NODE = builders.node("cpu=7910m memory=31Gi pods=110 hugepages-2Mi=1Gi nvidia.com/gpu=4")

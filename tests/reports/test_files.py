@@ -6,9 +6,8 @@ import pytest
 import yaml
 
 from tests.reports.objects import node, obj, policy, save
-from webhook.cluster import files_documents
-from webhook.cluster.files import FileError, Files
-from webhook.cluster.files_yaml import to_json
+from webhook.cluster.files import FileError, Files, documents
+from webhook.cluster.files.yaml_to_json import to_json
 from webhook.cluster.kinds import NODES
 from webhook.model.state import ClusterState
 from webhook.resources import ONE
@@ -171,6 +170,6 @@ def test_missing_and_oversized_files(tmp_path):
     with pytest.raises(FileError, match=r"absent\.yaml: No such file"):
         Files([tmp_path / "absent.yaml"])
     with (tmp_path / "huge.yaml").open("wb") as sparse:
-        sparse.truncate(files_documents.MAX_BYTES + 1)
+        sparse.truncate(documents.MAX_BYTES + 1)
     with pytest.raises(FileError, match="larger than 1 GiB"):
         Files([tmp_path / "huge.yaml"])

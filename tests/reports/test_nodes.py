@@ -1,7 +1,7 @@
 import pytest
 
 from tests.reports.objects import container, files, node, obj, pod, pod_metrics
-from webhook.cluster.files_documents import FileError
+from webhook.cluster.files.documents import FileError
 from webhook.reports.errors import ReportError
 from webhook.reports.nodes import nodes, total
 

@@ -6,8 +6,8 @@ import msgspec
 
 from tests.builders import ENABLED, NAMESPACE, Webhook, namespace, node
 from webhook.model.pods import resources_of
-from webhook.sizing.resize import decide
-from webhook.sizing.resize_pod import LivePod
+from webhook.resize.decision import decide
+from webhook.resize.pod import LivePod
 
 
 def stored(pod, name="p", owner=None):

@@ -9,7 +9,7 @@ import pytest
 from tests.builders import ENABLED, container, namespace, node, pod, policy, resources
 from tests.reports.objects import nodeshare
 from tests.resizer.pods import Cluster, running, stored
-from webhook.sizing.resize_holds import Hold
+from webhook.resize.holds import Hold
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/resizer.md").read_text(encoding="utf-8")

@@ -20,9 +20,9 @@ from tests.builders import (
 )
 from tests.resizer.pods import Cluster, running, shown, stored
 from webhook.model.pods import qos_class
+from webhook.resize.decision import Verdict
+from webhook.resize.holds import Hold
 from webhook.resources import LIMITS, ONE
-from webhook.sizing.resize import Verdict
-from webhook.sizing.resize_holds import Hold
 
 TENTH = {"request-cpu": "10%", "request-memory": "10%"}
 APP = container("app", "cpu=100m memory=100Mi")

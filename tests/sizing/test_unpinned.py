@@ -2,7 +2,7 @@ import pytest
 
 from tests.builders import ENABLED, Webhook, admit, container, node, pod, policy
 from webhook.admission import templates
-from webhook.sizing import size_unpinned
+from webhook.sizing import size_without_node
 
 SHARE = {"request-cpu": "10%", "request-memory": "25%"}
 TAINT = {"key": "dedicated", "value": "tiny", "effect": "NoSchedule"}
@@ -117,7 +117,9 @@ def test_a_huge_affinity_is_not_tried_on_every_node():
 
 def test_pods_that_differ_only_in_their_labels_walk_the_nodes_once(monkeypatch):
     webhook, walks = Webhook(*NODES), []
-    monkeypatch.setattr(templates, "size_unpinned", lambda *args: walks.append(1) or size_unpinned(*args))
+    monkeypatch.setattr(
+        templates, "size_without_node", lambda *args: walks.append(1) or size_without_node(*args)
+    )
     for index in range(3):
         indexed = pod(SHARE, container("a"), node=None, labels=ENABLED | {"index": str(index)})
         assert webhook.once(indexed).requests("cpu") == ["400m"]

@@ -6,11 +6,11 @@ import msgspec
 
 from webhook.model.names import DECLARED, STATUS
 from webhook.model.nodes import Node
+from webhook.model.notes import one_line
 from webhook.model.objects import Meta, Resources
 from webhook.model.pods import Holder, resources_of
 from webhook.resources import LIMITS, REQUESTS, ResourceProperties, property_json_path, resources_json_path
-from webhook.sizing import Note, Reason, Result, Subject
-from webhook.sizing.notes import one_line
+from webhook.sizing import Note, PreparedPod, Reason, Result
 from webhook.sizing.record import StoredEntry, record_of, write_entries
 
 MAX_ANNOTATION_BYTES = 256 * 1024
@@ -50,27 +50,27 @@ class Answer(msgspec.Struct, gc=False):
         return None if status == old_status else _encode([_Add(_STATUS_PATH, status)])
 
 
-def answer_for(subject: Subject, node: Node | None, result: Result) -> Answer:
+def answer_for(prepared: PreparedPod, node: Node | None, result: Result) -> Answer:
     operations: list[_Add | _Remove] = []
     entries = {}
-    for holder in subject.holders:
+    for holder in prepared.holders:
         name, held = holder[:2]
         declared, wanted = result.declared[name], result.wanted[name]
         written = resources_of(wanted)
-        if wanted.nanos != subject.current[name].nanos:
-            operations += _resource_operations(holder, subject.current[name], wanted, written)
+        if wanted.nanos != prepared.current[name].nanos:
+            operations += _resource_operations(holder, prepared.current[name], wanted, written)
         if wanted.nanos or declared.nanos:
             # Without an earlier record, the pod itself spells what is declared.
             entries[name] = StoredEntry(
-                resources_of(declared) if subject.record or not held else held, written
+                resources_of(declared) if prepared.record or not held else held, written
             )
 
-    meta, is_ours = subject.pod.metadata, result.sized or result.wanted != result.declared
+    meta, is_ours = prepared.pod.metadata, result.sized or result.wanted != result.declared
     text = meta.annotations.get(DECLARED)
-    if is_ours and (subject.record is None or subject.record != record_of(result.declared, result.wanted)):
-        text = write_entries(entries, subject.settings_on(node).digest)
+    if is_ours and (prepared.record is None or prepared.record != record_of(result.declared, result.wanted)):
+        text = write_entries(entries, prepared.settings_on(node).digest)
         operations.append(_Add(_DECLARED_PATH, text))
-    elif not is_ours and subject.record is not None:
+    elif not is_ours and prepared.record is not None:
         text = None
         operations.append(_Remove(_DECLARED_PATH))
     return _finish(meta, result, operations, text)

@@ -10,14 +10,14 @@ from webhook.admission.answer import Answer, answer_for, as_declared
 from webhook.admission.lookups import Lookups
 from webhook.admission.templates import Templates
 from webhook.admission.wire import NotAReviewError, Reader, Request, allow, read_envelope
-from webhook.model.eligibility import pinned_node
+from webhook.model.eligibility import target_node
 from webhook.model.names import STATUS, opt_in
+from webhook.model.notes import one_line
 from webhook.model.objects import Meta, Object, Pod
 from webhook.model.pods import room_for
 from webhook.model.state import ClusterState
+from webhook.settings.layers import annotation_layer
 from webhook.sizing import Reason, size
-from webhook.sizing.layers import annotation_layer
-from webhook.sizing.notes import one_line
 from webhook.sizing.result import ANY_NODE
 from webhook.telemetry.metrics import REVIEW_SECONDS, REVIEWS
 from webhook.telemetry.rate import RateLimit
@@ -82,7 +82,7 @@ class Mutator:
             )
             return starting if annotation_layer(meta.annotations) else None, ""
 
-        name = pinned_node(pod.spec)
+        name = target_node(pod.spec)
         template = self._templates.of(pod, namespace, pinned=bool(name))
         if template is None:
             return None, ""
@@ -95,14 +95,14 @@ class Mutator:
             answer = self._templates.answer(template, None)
             return answer, ANY_NODE if answer.result.sized else ""
 
-        subject, name = template.subject, name[:_NAME_WIDTH]
+        prepared, name = template.prepared, name[:_NAME_WIDTH]
         node = state.nodes.get(name) or await self._lookups.node(name, deadline)
         if node is None:
-            return answer_for(subject, node, size(subject, None, state)), name
-        if subject.settings_on(node).fit:
+            return answer_for(prepared, node, size(prepared, None, state)), name
+        if prepared.settings_on(node).fit:
             pods = await self._lookups.pods_on(name, deadline)
             room = None if pods is None else room_for(meta, node, pods)
-            return answer_for(subject, node, size(subject, node, state, room)), name
+            return answer_for(prepared, node, size(prepared, node, state, room)), name
         return self._templates.answer(template, node), name
 
     def _unreadable(self, body: bytes, error: NotAReviewError) -> bytes:

@@ -11,7 +11,7 @@ from webhook.model.names import DECLARED
 from webhook.model.nodes import Node
 from webhook.model.objects import Meta, Pod, PodSpec
 from webhook.model.state import ClusterState
-from webhook.sizing import Result, Subject, prepare, size, size_unpinned
+from webhook.sizing import PreparedPod, Result, prepare, size, size_without_node
 
 MAX_BYTES = 4 * 2**20
 MAX_KEY_BYTES = 64 * 2**10  # or one odd pod would push all others out
@@ -27,7 +27,7 @@ class Template(msgspec.Struct, gc=False):
 
     key: bytes
     namespace: str
-    subject: Subject
+    prepared: PreparedPod
     remembered: bool
 
 
@@ -47,24 +47,24 @@ class Templates:
         if entry := self._entries.get(key):
             template: Template = entry[0]
             return template
-        subject = prepare(essence, namespace, state)
-        if subject is None:
+        prepared = prepare(essence, namespace, state)
+        if prepared is None:
             return None
-        template = Template(key, namespace, subject, len(key) <= MAX_KEY_BYTES and self._seen_before(key))
+        template = Template(key, namespace, prepared, len(key) <= MAX_KEY_BYTES and self._seen_before(key))
         if template.remembered:
             self._put(key, template, _POD_BYTES + _BYTES_PER_KEY_BYTE * len(key))
         return template
 
     def answer(self, template: Template, node: Node | None) -> Answer:
         """Without a node, for an unpinned pod."""
-        subject, state = template.subject, self._state
-        basis = subject.basis_key(node, state) if node else (state.nodes.version, state.topologies.version)
+        prepared, state = template.prepared, self._state
+        basis = prepared.basis_key(node, state) if node else (state.nodes.version, state.topologies.version)
         key = (template.key, basis)
         if entry := self._entries.get(key):
             answer: Answer = entry[0]
             return answer
-        result = size(subject, node, state) if node else self._unpinned(template, basis)
-        answer = answer_for(subject, node, result)
+        result = size(prepared, node, state) if node else self._unpinned(template, basis)
+        answer = answer_for(prepared, node, result)
         if template.remembered:
             text = len(answer.operations or b"") + 3 * sum(map(len, answer.warnings))
             self._put(key, answer, _ANSWER_BYTES + len(template.key) + text)
@@ -72,15 +72,15 @@ class Templates:
 
     def _unpinned(self, template: Template, nodes: Hashable) -> Result:
         """The pods of a Job or a StatefulSet differ in their labels. They must not each walk all nodes."""
-        subject, state = template.subject, self._state
-        layer, record = subject.annotations, subject.pod.metadata.annotations.get(DECLARED)
-        own = (subject.pod.spec, [*layer.entries.values()], layer.problems, record, subject.obstacle)
+        prepared, state = template.prepared, self._state
+        layer, record = prepared.annotations, prepared.pod.metadata.annotations.get(DECLARED)
+        own = (prepared.pod.spec, [*layer.entries.values()], layer.problems, record, prepared.obstacle)
         packed = _pack((template.namespace, state.rules_version(), own))
-        key = (packed, subject.policy and subject.policy.name, nodes)
+        key = (packed, prepared.policy and prepared.policy.name, nodes)
         if entry := self._entries.get(key):
             result: Result = entry[0]
             return result
-        result = size_unpinned(subject, state)
+        result = size_without_node(prepared, state)
         if len(packed) <= MAX_KEY_BYTES:
             self._put(key, result, _POD_BYTES + _BYTES_PER_KEY_BYTE * len(packed))
         return result

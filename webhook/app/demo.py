@@ -15,12 +15,12 @@ from webhook.admission.lookups import SnapshotLookups
 from webhook.admission.mutate import Mutator
 from webhook.app.listeners import listening
 from webhook.controllers.certificates import Identity, use_throwaway
-from webhook.model.eligibility import pinned_node
+from webhook.model.eligibility import target_node
 from webhook.model.names import STATUS
 from webhook.model.objects import NodeObject, Pod, ResourceList, Resources
 from webhook.model.pods import long_running
 from webhook.model.state import ClusterState
-from webhook.sizing.layers import split_annotation
+from webhook.settings.layers import split_annotation
 
 _HOST, _NAMESPACE = "127.0.0.1", "nodeshare-system"
 
@@ -72,7 +72,7 @@ async def run_demo() -> list[SizedPod]:
 
 
 def _compared(before: Pod, after: Pod, allocatable: dict[str, ResourceList]) -> SizedPod:
-    node = pinned_node(before.spec)
+    node = target_node(before.spec)
     return SizedPod(
         before.metadata.generate_name.rstrip("-"),
         {key: value for key, value in before.metadata.annotations.items() if split_annotation(key)},

@@ -16,8 +16,8 @@ from webhook.app.options import Options
 from webhook.app.tasks import Tasks
 from webhook.cluster.client import Client
 from webhook.cluster.files import Files
+from webhook.cluster.informer import Informer
 from webhook.cluster.kinds import PODS, tables
-from webhook.cluster.watch import Mirror
 from webhook.controllers.certificates import Identity, follow_files, keep_secret, use_throwaway
 from webhook.controllers.elected import run_elected
 from webhook.model.objects import Pod
@@ -33,7 +33,7 @@ class Server:
         self._state = ClusterState()
         self._identity = Identity(options.client_ca)
         self._tasks = Tasks()
-        self._mirrors: list[Mirror[Any]] = []
+        self._informers: list[Informer[Any]] = []
         self._stopping = asyncio.Event()
         self._leadership: asyncio.Task[None] | None = None
 
@@ -99,15 +99,15 @@ class Server:
         options = self._options
         mutator = Mutator(self._state, LiveLookups(client), options.namespace)
         for kind, table in tables(self._state):
-            mirror = Mirror(client, kind, table)
-            self._mirrors.append(mirror)
-            self._tasks.keep_running(kind.plural, mirror.run)
-            CACHE_AGE.labels(kind.plural).set_function(mirror.age)
+            informer = Informer(client, kind, table)
+            self._informers.append(informer)
+            self._tasks.keep_running(kind.plural, informer.run)
+            CACHE_AGE.labels(kind.plural).set_function(informer.age)
             CACHE_OBJECTS.labels(kind.plural).set_function(table.__len__)
 
         async def lead_once_synced() -> None:
-            for mirror in self._mirrors:
-                await mirror.synced.wait()
+            for informer in self._informers:
+                await informer.synced.wait()
             mutator.synced = True
             log.info("caches are synced", extra={"nodes": len(self._state.nodes)})
             await run_elected(client, self._state, options.namespace, resize=options.resize)
@@ -117,9 +117,9 @@ class Server:
 
     def _waiting_for(self) -> list[str]:
         causes = [
-            f"{mirror.kind.plural} are not listed yet"
-            for mirror in self._mirrors
-            if not mirror.synced.is_set()
+            f"{informer.kind.plural} are not listed yet"
+            for informer in self._informers
+            if not informer.synced.is_set()
         ]
         if not self._identity.ready.is_set():
             causes.append("no certificate yet")

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from webhook.cli.amounts import counted
 from webhook.cli.options import Context, Kubeconfig, Output, Snapshots, opened
 from webhook.cli.output import Format, emit, warn
-from webhook.cli.table import Cell, paragraphs, sentence, table
+from webhook.cli.tables.amounts import counted
+from webhook.cli.tables.layout import Cell, paragraphs, sentence, table
 
 if TYPE_CHECKING:
     from webhook.reports.audit import Finding

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from webhook.cli.options import Output
 from webhook.cli.output import Format, emit
-from webhook.cli.table import Cell, sentence, table
+from webhook.cli.tables.layout import Cell, sentence, table
 
 if TYPE_CHECKING:
     from webhook.app.demo import SizedPod

@@ -7,7 +7,7 @@ import typer
 
 from webhook.cli.options import Context, Kubeconfig, Output, Selector, Snapshots, opened
 from webhook.cli.output import Format, emit, warn
-from webhook.cli.table import paragraphs, sentence, table
+from webhook.cli.tables.layout import paragraphs, sentence, table
 
 if TYPE_CHECKING:
     from webhook.reports.gpus import NodeGpus

@@ -35,7 +35,7 @@ def nodes(
     ] = NodesFormat.TABLE,
 ) -> None:
     """Show what pods request of each node, and what is free."""
-    from webhook.cli import nodes_tables
+    from webhook.cli.tables import nodes as tables
     from webhook.reports.nodes import nodes
 
     with opened(kubeconfig, context, snapshot) as source:
@@ -43,7 +43,7 @@ def nodes(
     if not reports:
         warn("No nodes found.")
     if output is NodesFormat.CSV:
-        emit_csv(nodes_tables.pod_records(reports[0]) if name else nodes_tables.node_records(reports))
+        emit_csv(tables.pod_records(reports[0]) if name else tables.node_records(reports))
     else:
-        lines = nodes_tables.detail(reports[0]) if name else nodes_tables.overview(reports)
+        lines = tables.detail(reports[0]) if name else tables.overview(reports)
         emit(reports, Format(output), lambda: lines)

@@ -6,7 +6,7 @@ from itertools import chain
 
 import yaml
 
-from webhook.cluster.files_yaml import resolved
+from webhook.cluster.files.yaml_to_json import resolved
 
 _RESOLVER = yaml.resolver.Resolver()
 _REPRESENTER = yaml.representer.SafeRepresenter()

@@ -59,7 +59,7 @@ def plan(
 
     Exits 1 for bad settings, or a pod that does not fit.
     """
-    from webhook.cli.plan_table import lines
+    from webhook.cli.tables.plan import lines
     from webhook.cluster.files import Files
     from webhook.reports.plan import imagined_node, plan
 

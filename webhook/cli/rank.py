@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from webhook.cli.amounts import percent
 from webhook.cli.options import Context, Kubeconfig, Output, Snapshots, opened
 from webhook.cli.output import Format, emit, warn
-from webhook.cli.table import Cell, Styled, table
+from webhook.cli.tables.amounts import percent
+from webhook.cli.tables.layout import Cell, Styled, table
 
 if TYPE_CHECKING:
     from webhook.reports.rank import RankedPod, Value

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from webhook.cli.amounts import short, some
 from webhook.cli.options import Context, Kubeconfig, Output, Snapshots, opened
 from webhook.cli.output import Format, emit, warn
-from webhook.cli.table import Cell, Styled, paragraphs, sentence, table
+from webhook.cli.tables.amounts import short, some
+from webhook.cli.tables.layout import Cell, Styled, paragraphs, sentence, table
 
 if TYPE_CHECKING:
     from webhook.reports.topology import NodeTopology, TopologyReport

@@ -9,7 +9,7 @@ import aiohttp
 import msgspec
 
 from webhook.cluster.errors import ApiError, MissingPermissionError, UnreachableError
-from webhook.cluster.kinds import Kind
+from webhook.cluster.kinds import ApiKind
 from webhook.model.objects import Fields, Object
 
 log = logging.getLogger(__name__)
@@ -72,18 +72,18 @@ class Client:
         self.namespace = namespace
         """The default namespace of the kubeconfig's context."""
 
-    async def get(self, kind: Kind[T], name: str, namespace: str = "") -> T:
+    async def get(self, kind: ApiKind[T], name: str, namespace: str = "") -> T:
         return await self._object("get", kind, kind.path(namespace, name))
 
-    async def create(self, kind: Kind[T], body: object, namespace: str = "") -> T:
+    async def create(self, kind: ApiKind[T], body: object, namespace: str = "") -> T:
         return await self._object("create", kind, kind.path(namespace), body=body)
 
-    async def replace(self, kind: Kind[T], name: str, body: object, namespace: str = "") -> T:
+    async def replace(self, kind: ApiKind[T], name: str, body: object, namespace: str = "") -> T:
         return await self._object("update", kind, kind.path(namespace, name), body=body)
 
     async def patch(
         self,
-        kind: Kind[T],
+        kind: ApiKind[T],
         name: str,
         body: object,
         namespace: str = "",
@@ -97,7 +97,7 @@ class Client:
         return await self._object("patch", kind, path, body=body, **options)
 
     async def pages(
-        self, kind: Kind[T], namespace: str = "", query: Query | None = None
+        self, kind: ApiKind[T], namespace: str = "", query: Query | None = None
     ) -> AsyncIterator[Page[T]]:
         query = {"limit": str(PAGE_SIZE), **(query or {})}
         while True:
@@ -110,11 +110,11 @@ class Client:
                 return
             query = {**query, "continue": page.metadata.next_page}
 
-    async def list(self, kind: Kind[T], namespace: str = "", query: Query | None = None) -> list[T]:
+    async def list(self, kind: ApiKind[T], namespace: str = "", query: Query | None = None) -> list[T]:
         return [item async for page in self.pages(kind, namespace, query) for item in page.items]
 
     async def watch(
-        self, kind: Kind[T], version: str, namespace: str = "", query: Query | None = None
+        self, kind: ApiKind[T], version: str, namespace: str = "", query: Query | None = None
     ) -> AsyncIterator[tuple[str, T]]:
         """The events of one request. A bookmark's object has only a resource version."""
         watching = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": str(WATCH_SECONDS)}
@@ -135,7 +135,7 @@ class Client:
                     else:  # what we held of it is out of date now
                         yield "DELETED", _identity(kind, event.object)
 
-    async def _object(self, verb: str, kind: Kind[T], path: str, **options: Any) -> T:
+    async def _object(self, verb: str, kind: ApiKind[T], path: str, **options: Any) -> T:
         async with self._call(verb, kind, path, **options) as response:
             return msgspec.json.decode(await response.read(), type=kind.struct)
 
@@ -143,7 +143,7 @@ class Client:
     async def _call(
         self,
         verb: str,
-        kind: Kind[T],
+        kind: ApiKind[T],
         path: str,
         *,
         query: Query | None = None,
@@ -175,7 +175,7 @@ class Client:
             ) from error
 
 
-def _readable(kind: Kind[T], raw: msgspec.Raw) -> T | None:
+def _readable(kind: ApiKind[T], raw: msgspec.Raw) -> T | None:
     """One odd object, which a lax CRD allows, must not cost us the rest of its kind."""
     try:
         return msgspec.json.decode(raw, type=kind.struct)
@@ -184,12 +184,12 @@ def _readable(kind: Kind[T], raw: msgspec.Raw) -> T | None:
         return None
 
 
-def _identity(kind: Kind[T], raw: msgspec.Raw) -> T:
+def _identity(kind: ApiKind[T], raw: msgspec.Raw) -> T:
     return kind.struct(metadata=msgspec.json.decode(raw, type=Object).metadata)
 
 
 def _refusal(
-    verb: str, kind: Kind[T], resource: str, response: aiohttp.ClientResponse, body: bytes
+    verb: str, kind: ApiKind[T], resource: str, response: aiohttp.ClientResponse, body: bytes
 ) -> ApiError:
     try:
         status = msgspec.json.decode(body, type=_Status)

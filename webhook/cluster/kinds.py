@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from webhook.cluster.errors import ApiError
 from webhook.model.objects import LimitRange, NodeObject, Object, Pod, ResourceQuota, SizingPolicy
-from webhook.model.state import ClusterState, Table
+from webhook.model.state import ClusterState, Store
 from webhook.model.topology import Topology
 from webhook.resources import quoted
 
@@ -15,7 +15,7 @@ U = TypeVar("U", bound=Object)
 
 
 @dataclass(frozen=True)
-class Kind(Generic[T]):
+class ApiKind(Generic[T]):
     name: str
     plural: str
     api_version: str
@@ -29,9 +29,9 @@ class Kind(Generic[T]):
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
 
-    def read_as(self, struct: type[U]) -> "Kind[U]":
+    def read_as(self, struct: type[U]) -> "ApiKind[U]":
         """The same kind, decoded into a struct with more or fewer fields."""
-        return Kind(self.name, self.plural, self.api_version, struct, self.optional, self.own_name)
+        return ApiKind(self.name, self.plural, self.api_version, struct, self.optional, self.own_name)
 
     def path(self, namespace: str = "", name: str | None = None, subresource: str = "") -> str:
         if name in ("", ".", "..") or namespace in (".", ".."):  # these would change the URL's meaning
@@ -41,19 +41,19 @@ class Kind(Generic[T]):
         return root + "/".join(quote(part, safe="") for part in parts if part)
 
 
-NODES = Kind("Node", "nodes", "v1", NodeObject)
-PODS = Kind("Pod", "pods", "v1", Pod)
+NODES = ApiKind("Node", "nodes", "v1", NodeObject)
+PODS = ApiKind("Pod", "pods", "v1", Pod)
 NOT_TERMINATED = "status.phase!=Succeeded,status.phase!=Failed"  # a field selector for pods
-NAMESPACES = Kind("Namespace", "namespaces", "v1", Object)
-LIMIT_RANGES = Kind("LimitRange", "limitranges", "v1", LimitRange)
-QUOTAS = Kind("ResourceQuota", "resourcequotas", "v1", ResourceQuota)
-POLICIES = Kind("SizingPolicy", "sizingpolicies", "nodeshare.io/v1alpha1", SizingPolicy, optional=True)
-TOPOLOGIES = Kind(
+NAMESPACES = ApiKind("Namespace", "namespaces", "v1", Object)
+LIMIT_RANGES = ApiKind("LimitRange", "limitranges", "v1", LimitRange)
+QUOTAS = ApiKind("ResourceQuota", "resourcequotas", "v1", ResourceQuota)
+POLICIES = ApiKind("SizingPolicy", "sizingpolicies", "nodeshare.io/v1alpha1", SizingPolicy, optional=True)
+TOPOLOGIES = ApiKind(
     "NodeResourceTopology", "noderesourcetopologies", "topology.node.k8s.io/v1alpha2", Topology, optional=True
 )
 
 
-def tables(state: ClusterState) -> list[tuple[Kind[Any], Table[Any, Any]]]:
+def tables(state: ClusterState) -> list[tuple[ApiKind[Any], Store[Any, Any]]]:
     """Which kind fills which table."""
     return [
         (NODES, state.nodes),

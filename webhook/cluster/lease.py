@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError, ClusterError
-from webhook.cluster.kinds import Kind
+from webhook.cluster.kinds import ApiKind
 from webhook.model.objects import Fields, Meta, Object
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class Lease(Object):
     spec: LeaseSpec = msgspec.field(default_factory=LeaseSpec)
 
 
-LEASES = Kind("Lease", "leases", "coordination.k8s.io/v1", Lease)
+LEASES = ApiKind("Lease", "leases", "coordination.k8s.io/v1", Lease)
 
 
 class Election:

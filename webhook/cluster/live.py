@@ -8,7 +8,7 @@ from pathlib import Path
 from webhook.cluster.client import Client
 from webhook.cluster.connection import connect
 from webhook.cluster.errors import ApiError, ClusterError
-from webhook.cluster.kinds import Kind
+from webhook.cluster.kinds import ApiKind
 from webhook.cluster.source import Source, T, hand_over
 from webhook.resources import QuantityError
 
@@ -25,7 +25,7 @@ class Cluster(Source):
 
     def read(
         self,
-        kind: Kind[T],
+        kind: ApiKind[T],
         into: Callable[[T], object],
         namespace: str = "",
         hint: Mapping[str, str] | None = None,

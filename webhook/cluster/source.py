@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from webhook.cluster.kinds import Kind, tables
-from webhook.model.limit_ranges import Limits
+from webhook.cluster.kinds import ApiKind, tables
+from webhook.model.limit_ranges import NamespaceLimits
 from webhook.model.objects import LimitRange, Object
-from webhook.model.state import ClusterState, Table
+from webhook.model.state import ClusterState, Store
 from webhook.resources import QuantityTooLargeError
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ class Source(ABC):
     @abstractmethod
     def read(
         self,
-        kind: Kind[T],
+        kind: ApiKind[T],
         into: Callable[[T], object],
         namespace: str = "",
         hint: Mapping[str, str] | None = None,
@@ -44,7 +44,7 @@ class Source(ABC):
         return state
 
 
-def hand_over(kind: Kind[T], obj: T, into: Callable[[T], object]) -> None:
+def hand_over(kind: ApiKind[T], obj: T, into: Callable[[T], object]) -> None:
     """One tenant's odd object must not stop a report on everyone else's."""
     try:
         into(obj)
@@ -52,7 +52,7 @@ def hand_over(kind: Kind[T], obj: T, into: Callable[[T], object]) -> None:
         log.warning("ignoring %s %s: %s", kind.name, obj.metadata.key, error)
 
 
-def _put(table: Table[T, Any], obj: T) -> None:
+def _put(table: Store[T, Any], obj: T) -> None:
     if isinstance(obj, LimitRange):
-        Limits.of({"": obj.spec})  # a bad quantity must show now, while we know where it stands
+        NamespaceLimits.of({"": obj.spec})  # a bad quantity must show now, while we know where it stands
     table.put(obj)

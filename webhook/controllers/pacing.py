@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from webhook.cluster.errors import ApiError, ClusterError, MissingPermissionError
-from webhook.model.state import Table
+from webhook.model.state import Store
 
 SLICE_SECONDS = 0.001  # a review needs a few turns of the loop, and waits this long at each
 
@@ -45,7 +45,7 @@ def back_off(failures: int, first: float, most: float) -> float:
 
 
 @contextmanager
-def listening(listener: Callable[[str], None], *tables: Table[Any, Any]) -> Iterator[None]:
+def listening(listener: Callable[[str], None], *tables: Store[Any, Any]) -> Iterator[None]:
     """The tables outlive a term as leader."""
     for table in tables:
         table.listeners.append(listener)

@@ -8,13 +8,13 @@ import asyncio
 from collections.abc import Callable, Iterator
 
 from webhook.cluster.client import Client
+from webhook.cluster.informer import Informer
 from webhook.cluster.kinds import NOT_TERMINATED, PODS
-from webhook.cluster.watch import Mirror
 from webhook.controllers.pacing import listening, namespace_of
-from webhook.controllers.slim import slim
+from webhook.controllers.trim import trim
 from webhook.model.names import LABEL, ORIGINAL_LABEL
-from webhook.model.state import ClusterState, Table
-from webhook.sizing.resize_pod import LivePod
+from webhook.model.state import ClusterState, Store
+from webhook.resize.pod import LivePod
 
 MAX_SINGLE_WATCHES = 20  # each holds one of the client's 100 connections
 MAX_EXCLUDED = 100  # namespaces in one field selector: at most 9 KB of URL
@@ -23,12 +23,12 @@ _BY_LABEL = (f"{LABEL},{LABEL}!=false", f"!{LABEL},{ORIGINAL_LABEL},{ORIGINAL_LA
 _UNLABELLED = f"!{LABEL},!{ORIGINAL_LABEL}"
 
 
-class _Watch(Table[LivePod, LivePod]):
+class _Watch(Store[LivePod, LivePod]):
     task: asyncio.Task[None]
     synced: asyncio.Event
 
     def __init__(self, covers: set[str] | None) -> None:
-        super().__init__(slim)
+        super().__init__(trim)
         self.covers = covers
         """The namespaces whose pods it keeps; None for all."""
 
@@ -109,8 +109,8 @@ class OptedInPods:
         fields = ",".join([NOT_TERMINATED, *(f"metadata.namespace!={name}" for name in excluded)])
         watch = _Watch(covers)
         query = {"labelSelector": labels, "fieldSelector": fields}
-        mirror = Mirror(self._client, PODS.read_as(LivePod), watch, namespace, query)
-        watch.task, watch.synced = tasks.create_task(mirror.run()), mirror.synced
+        informer = Informer(self._client, PODS.read_as(LivePod), watch, namespace, query)
+        watch.task, watch.synced = tasks.create_task(informer.run()), informer.synced
         return watch
 
     def _announce(self, watch: _Watch) -> None:

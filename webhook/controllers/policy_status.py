@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ClusterError
+from webhook.cluster.informer import Informer
 from webhook.cluster.kinds import POLICIES
-from webhook.cluster.watch import Mirror
 from webhook.controllers.pacing import (
     Breaks,
     back_off,
@@ -22,11 +22,11 @@ from webhook.controllers.pacing import (
 )
 from webhook.controllers.pods import OptedInPods
 from webhook.model.names import LABEL
+from webhook.model.notes import one_line
 from webhook.model.objects import Fields, Meta, SizingPolicy
-from webhook.model.state import ClusterState, Table
+from webhook.model.state import ClusterState, Store
+from webhook.settings.policies import matching_policies
 from webhook.sizing.lint import policy_notes
-from webhook.sizing.notes import one_line
-from webhook.sizing.policies import matching_policies
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ class PolicyStatuses:
         self._client = client
         self._state = state
         self._pods = pods
-        self._policies: Table[PolicyWithStatus, PolicyWithStatus] = Table(_essence)
+        self._policies: Store[PolicyWithStatus, PolicyWithStatus] = Store(_essence)
         """Beside the state's own table, which ignores status so that writing one costs admission nothing."""
         self._problems: dict[str, str] = {}
         self._stale: set[str] = set()
@@ -85,7 +85,7 @@ class PolicyStatuses:
         self._policies.listeners += [self._changed, self._forget]
         with listening(self._changed, self._state.policies, self._state.namespaces):
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(Mirror(self._client, _POLICIES, self._policies).run())
+                tasks.create_task(Informer(self._client, _POLICIES, self._policies).run())
                 while True:
                     await self._wake.wait()
                     self._wake.clear()

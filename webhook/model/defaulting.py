@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
-from webhook.model.limit_ranges import Limits
+from webhook.model.limit_ranges import NamespaceLimits
 from webhook.model.names import CPU, HUGE_PAGES, MEMORY
 from webhook.model.objects import Pod, PodSpec
 from webhook.model.pods import POD_LEVEL, Sizes, container_total, sizes_of, with_sizes
 from webhook.resources import LIMITS, MILLI, REQUESTS, ResourceProperties, round_up
 
 
-def defaulted(template: Pod, limits: Limits) -> Pod:
+def defaulted(template: Pod, limits: NamespaceLimits) -> Pod:
     """The pod that the webhook would see for this template."""
     sizes = sizes_of(template.spec)
     for name, size in sizes.items():

@@ -27,7 +27,7 @@ def required_terms(spec: PodSpec) -> tuple[NodeSelectorTerm, ...] | None:
     return affinity.required.node_selector_terms if affinity and affinity.required else None
 
 
-def pinned_node(spec: PodSpec) -> str:
+def target_node(spec: PodSpec) -> str:
     """`nodeName`, or the one name that every alternative of the affinity pins; else the empty string."""
     if spec.node_name:
         return spec.node_name

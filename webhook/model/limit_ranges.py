@@ -54,7 +54,7 @@ def _within(ratio: int, request: Nanos, limit: Nanos) -> bool:
     return float(-(-limit // unit)) / float(-(-request // unit)) * 1000 <= -(-ratio // MILLI)
 
 
-class Limits(msgspec.Struct, gc=False):
+class NamespaceLimits(msgspec.Struct, gc=False):
     container: dict[str, Constraint] = {}
     pod: dict[str, Constraint] = {}
     defaults: ResourceProperties = msgspec.field(default_factory=ResourceProperties)
@@ -62,7 +62,7 @@ class Limits(msgspec.Struct, gc=False):
     """The resources whose limits a ResourceQuota counts. It refuses a pod without them."""
 
     @classmethod
-    def of(cls, limit_ranges: Mapping[str, LimitRangeSpec]) -> "Limits":
+    def of(cls, limit_ranges: Mapping[str, LimitRangeSpec]) -> "NamespaceLimits":
         limits = cls()
         for name in sorted(limit_ranges, reverse=True):  # of two defaults, the first by name wins
             for item in limit_ranges[name].limits or ():

@@ -14,7 +14,7 @@ Amounts = dict[str, int]
 UNSCHEDULABLE = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 
-class Shape(msgspec.Struct, eq=False, gc=False):
+class NodeShape(msgspec.Struct, eq=False, gc=False):
     """A node's resources. Equal nodes share one, so its identity is a cheap cache key."""
 
     allocatable: Amounts
@@ -26,7 +26,7 @@ class Node(msgspec.Struct, gc=False):
     labels: dict[str, str]
     taints: tuple[Taint, ...]
     """Only those that keep pods away."""
-    shape: Shape
+    shape: NodeShape
 
     @classmethod
     def of(cls, node: NodeObject) -> "Node":
@@ -50,5 +50,5 @@ def _shared(text: str) -> str:
 
 
 @lru_cache(maxsize=8192)
-def _shape(*lists: tuple[tuple[str, Quantity], ...]) -> Shape:
-    return Shape(*({_shared(name): parse_quantity(text) for name, text in pairs} for pairs in lists))
+def _shape(*lists: tuple[tuple[str, Quantity], ...]) -> NodeShape:
+    return NodeShape(*({_shared(name): parse_quantity(text) for name, text in pairs} for pairs in lists))

@@ -108,6 +108,10 @@ class Container(Fields):
     resize_policy: tuple[ResizePolicy, ...] = ()
 
 
+class PodOS(Fields):
+    name: str = ""
+
+
 class PodSpec(Fields):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -120,6 +124,7 @@ class PodSpec(Fields):
     priority: int | None = None
     priority_class_name: str = ""
     host_network: bool = False
+    os: PodOS | None = None
 
 
 class PodStatus(Fields):

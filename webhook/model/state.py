@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
 
-from webhook.model.limit_ranges import Limits, counted_limits
+from webhook.model.limit_ranges import NamespaceLimits, counted_limits
 from webhook.model.names import opt_in
 from webhook.model.nodes import Node
 from webhook.model.objects import (
@@ -24,7 +24,7 @@ Kept = TypeVar("Kept")
 Derived = TypeVar("Derived")
 
 
-class Table(dict[str, Kept], Generic[Wire, Kept]):
+class Store(dict[str, Kept], Generic[Wire, Kept]):
     """What `keep` keeps of each object of one kind, by `Meta.key`. Change it through `put` and `remove`."""
 
     def __init__(self, keep: Callable[[Wire], Kept]) -> None:
@@ -76,16 +76,16 @@ class Table(dict[str, Kept], Generic[Wire, Kept]):
 
 class ClusterState:
     def __init__(self) -> None:
-        self.nodes: Table[NodeObject, Node] = Table(Node.of)
-        self.topologies: Table[Topology, Numa] = Table(Numa.of)
-        self.namespaces: Table[Object, bool] = Table(lambda each: opt_in(each.metadata.labels) is True)
+        self.nodes: Store[NodeObject, Node] = Store(Node.of)
+        self.topologies: Store[Topology, Numa] = Store(Numa.of)
+        self.namespaces: Store[Object, bool] = Store(lambda each: opt_in(each.metadata.labels) is True)
         """Whether each carries our label."""
-        self.limit_ranges: Table[LimitRange, LimitRangeSpec] = Table(lambda each: each.spec)
-        self.quotas: Table[ResourceQuota, frozenset[str]] = Table(counted_limits)
-        self.policies: Table[SizingPolicy, PolicySpec] = Table(lambda each: each.spec)
+        self.limit_ranges: Store[LimitRange, LimitRangeSpec] = Store(lambda each: each.spec)
+        self.quotas: Store[ResourceQuota, frozenset[str]] = Store(counted_limits)
+        self.policies: Store[SizingPolicy, PolicySpec] = Store(lambda each: each.spec)
 
-    def limits(self, namespace: str) -> Limits:
-        limits = self.limit_ranges.derived(namespace, Limits.of)
+    def limits(self, namespace: str) -> NamespaceLimits:
+        limits = self.limit_ranges.derived(namespace, NamespaceLimits.of)
         quota = self.quotas.derived(namespace, lambda quotas: frozenset[str]().union(*quotas.values()))
         return replace(limits, quota=quota) if quota else limits
 

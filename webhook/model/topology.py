@@ -68,7 +68,7 @@ class Topology(Object):
 
 
 class Numa(msgspec.Struct, eq=False, gc=False):
-    """Shared between equal nodes like a `Shape`, and blind to `available`, which changes with every pod."""
+    """Shared between equal nodes. It leaves out `available`, which changes with every pod."""
 
     smallest: Amounts
     largest: Amounts

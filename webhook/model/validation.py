@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from webhook.model.limit_ranges import Limits
+from webhook.model.limit_ranges import NamespaceLimits
 from webhook.model.names import CPU, HUGE_PAGES, MEMORY, OVERCOMMITTED
 from webhook.model.objects import PodSpec
 from webhook.model.pods import POD_LEVEL, Sizes, container_total, pod_total
@@ -30,7 +30,7 @@ def grain(resource: str) -> int:
     return ONE
 
 
-def violation(spec: PodSpec, sizes: Sizes, resource: str, limits: Limits) -> str | None:
+def violation(spec: PodSpec, sizes: Sizes, resource: str, limits: NamespaceLimits) -> str | None:
     """The first rule that one resource breaks, in words; None if the pod would be admitted."""
     request_key, limit_key = (REQUESTS, resource), (LIMITS, resource)
     constraint = limits.container.get(resource)

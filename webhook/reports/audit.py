@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from webhook.cluster.kinds import NOT_TERMINATED, PODS
 from webhook.cluster.source import Source
-from webhook.model.nodes import Amounts, Shape
+from webhook.model.nodes import Amounts, NodeShape
 from webhook.model.objects import Pod, Resources
 from webhook.model.pods import properties_of, resources_of, room_for, sizes_of
 from webhook.model.state import ClusterState
+from webhook.resize.decision import Decision, Verdict, decide
+from webhook.resize.holds import Hold
+from webhook.resize.pod import RESIZABLE_KEYS, LivePod, owner_of, started, statuses
 from webhook.sizing.record import read_history
-from webhook.sizing.resize import Decision, Verdict, decide
-from webhook.sizing.resize_holds import Hold
-from webhook.sizing.resize_pod import RESIZABLE_KEYS, LivePod, owner_of, started, statuses
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +98,7 @@ def _rooms(source: Source, state: ClusterState, pods: list[LivePod]) -> list[Amo
         for index in indexes.get(neighbour.spec.node_name, ()):
             left = room_for(pods[index].metadata, nodes[index], [neighbour])
             if neighbour.metadata.key != pods[index].metadata.key:
-                nodes[index] = replace(nodes[index], shape=Shape(left, {}))
+                nodes[index] = replace(nodes[index], shape=NodeShape(left, {}))
 
     if pods:
         source.read(PODS, deduct, hint=_HINT)

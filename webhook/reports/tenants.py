@@ -25,6 +25,7 @@ from webhook.model.pods import (
     qos_class,
     sizes_of,
 )
+from webhook.resize.pod import INFEASIBLE, ContainerStatus, LivePod, LiveStatus, kubelet_answer
 from webhook.resources import (
     LIMITS,
     ONE,
@@ -38,7 +39,6 @@ from webhook.resources import (
     parse_quantity,
     quoted,
 )
-from webhook.sizing.resize_pod import INFEASIBLE, ContainerStatus, LivePod, LiveStatus, kubelet_answer
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 from webhook.cluster.errors import ApiError, UnreachableError
-from webhook.cluster.kinds import Kind
+from webhook.cluster.kinds import ApiKind
 from webhook.cluster.source import Source, T
 from webhook.model.nodes import Amounts
 from webhook.model.objects import Fields, Object, ResourceList
@@ -26,8 +26,8 @@ class _NodeMetrics(Object):
     usage: ResourceList = {}
 
 
-POD_METRICS = Kind("PodMetrics", "pods", "metrics.k8s.io/v1beta1", _PodMetrics, optional=True)
-NODE_METRICS = Kind("NodeMetrics", "nodes", "metrics.k8s.io/v1beta1", _NodeMetrics, optional=True)
+POD_METRICS = ApiKind("PodMetrics", "pods", "metrics.k8s.io/v1beta1", _PodMetrics, optional=True)
+NODE_METRICS = ApiKind("NodeMetrics", "nodes", "metrics.k8s.io/v1beta1", _NodeMetrics, optional=True)
 
 
 class Metrics:
@@ -53,7 +53,7 @@ class Metrics:
         self._read(POD_METRICS, keep)
         return usage
 
-    def _read(self, kind: Kind[T], into: Callable[[T], object]) -> None:
+    def _read(self, kind: ApiKind[T], into: Callable[[T], object]) -> None:
         try:
             if not self._failed:
                 self._source.read(kind, into)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from webhook.model.names import OVERCOMMITTED, VCUDA_MEMORY
 from webhook.model.nodes import Node
+from webhook.model.notes import Reason
 from webhook.model.validation import grain
 from webhook.resources import (
     LARGEST,
@@ -18,9 +19,8 @@ from webhook.resources import (
     round_down,
     round_up,
 )
+from webhook.settings.parse import SideRules
 from webhook.sizing.draft import Draft, Part, UnsizableError
-from webhook.sizing.notes import Reason
-from webhook.sizing.settings import SideRules
 from webhook.sizing.walls import leftover, limit_range_least, limit_range_most, overhead_of
 
 _ALLOCATABLE = (Reason.ALLOCATABLE, "the node's allocatable")
@@ -53,7 +53,7 @@ def budget_of(draft: Draft, part: Part, clamped: Nanos) -> tuple[int, int]:
     bounds = part.rules.bounds.nanos
     low, high = bounds.get((POD_MINIMUM, resource), 0), bounds.get((POD_MAXIMUM, resource), LARGEST)
     walls = _node_walls(draft, part, draft.node, low) if draft.node else []
-    if resource in draft.subject.limits.pod and (resource in OVERCOMMITTED or not part.pod_level):
+    if resource in draft.prepared.limits.pod and (resource in OVERCOMMITTED or not part.pod_level):
         least, most = limit_range_least(draft, part), limit_range_most(draft, part)
         if most is not None:
             walls.append((most, Reason.LIMIT_RANGE, "what a LimitRange leaves the pod"))

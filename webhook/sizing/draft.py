@@ -3,12 +3,12 @@
 import msgspec
 
 from webhook.model.nodes import Node
+from webhook.model.notes import Note, Reason
 from webhook.model.pods import Sizes
 from webhook.resources import Key, Nanos
-from webhook.sizing.notes import Note, Reason
+from webhook.settings.parse import Scope, Settings, SideRules
+from webhook.sizing.pod import PreparedPod
 from webhook.sizing.result import take_resource
-from webhook.sizing.settings import Scope, Settings, SideRules
-from webhook.sizing.subject import Subject
 
 
 class UnsizableError(Exception):
@@ -28,7 +28,7 @@ class ZoneCap(msgspec.Struct, gc=False):
 
 
 class Draft(msgspec.Struct, gc=False):
-    subject: Subject
+    prepared: PreparedPod
     settings: Settings
     node: Node | None
     sizes: Sizes
@@ -42,7 +42,7 @@ class Draft(msgspec.Struct, gc=False):
         self.notes[Note(reason, message, resource)] = None
 
     def give_up(self, resource: str, reason: Reason, cause: str) -> None:
-        take_resource(self.sizes, resource, self.subject.declared)
+        take_resource(self.sizes, resource, self.prepared.declared)
         self.sized.discard(resource)
         self.given_up.add(resource)
         self.notes = {note: None for note in self.notes if note.resource != resource}

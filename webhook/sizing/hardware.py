@@ -4,23 +4,25 @@ from collections.abc import Mapping
 
 from webhook.model.names import CARD, CPU, STORAGE, VCUDA_CORE, VCUDA_MEMORY, is_extended
 from webhook.model.nodes import Node
+from webhook.model.notes import Reason
 from webhook.model.pods import POD_LEVEL, Qos, container_total, long_running, pod_total, qos_class
 from webhook.model.topology import Numa
 from webhook.resources import ONE, REQUESTS, Nanos, ResourceProperties, round_down
+from webhook.settings.values import Basis, ShareOf
 from webhook.sizing.draft import Draft, UnsizableError, ZoneCap
-from webhook.sizing.notes import Reason
+from webhook.sizing.pod import PreparedPod
 from webhook.sizing.split import write
-from webhook.sizing.subject import Subject
-from webhook.sizing.values import Basis, ShareOf
 
 _CORES, _BLOCKS = (REQUESTS, VCUDA_CORE), (REQUESTS, VCUDA_MEMORY)
 
 
-def basis_of(subject: Subject, basis: Basis | ShareOf, node: Node, numa: Numa | None) -> Mapping[str, Nanos]:
+def basis_of(
+    prepared: PreparedPod, basis: Basis | ShareOf, node: Node, numa: Numa | None
+) -> Mapping[str, Nanos]:
     allocatable = node.shape.allocatable
     if isinstance(basis, ShareOf):
         key = (REQUESTS, basis.resource)
-        asked = ResourceProperties({key: pod_total(subject.pod.spec, subject.declared, key)})
+        asked = ResourceProperties({key: pod_total(prepared.pod.spec, prepared.declared, key)})
         if not asked.nanos[key]:
             raise UnsizableError(
                 Reason.NO_SHARE, f"the basis is a share of {basis.resource}; the pod declares none"
@@ -54,7 +56,7 @@ def exceeded_zones(draft: Draft, numa: Numa) -> dict[str, ZoneCap]:
             sizes = {
                 name: size if name in aligned else ResourceProperties() for name, size in draft.sizes.items()
             }
-            needed = container_total(draft.subject.pod.spec, sizes, key)
+            needed = container_total(draft.prepared.pod.spec, sizes, key)
         else:
             needed = max(aligned.values(), default=0)
         if needed > zone:
@@ -67,9 +69,9 @@ def round_shared_gpus(draft: Draft) -> None:
     capacity = draft.node.shape.capacity if draft.node else {}
     cards = capacity.get(VCUDA_CORE, 0) // CARD
     blocks_per_card = round_down(capacity.get(VCUDA_MEMORY, 0) // cards, ONE) if cards else 0
-    for container in long_running(draft.subject.pod.spec):
+    for container in long_running(draft.prepared.pod.spec):
         name = container.name
-        values, declared = draft.sizes[name].nanos, draft.subject.declared[name].nanos
+        values, declared = draft.sizes[name].nanos, draft.prepared.declared[name].nanos
         cores, blocks = values.get(_CORES, 0), values.get(_BLOCKS, 0)
         if cores != declared.get(_CORES, 0) and cores > CARD:
             write(draft, name, _CORES, round_down(cores, CARD))

@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 
 from webhook.model.names import LABEL, opt_in
+from webhook.model.notes import Note, Reason
 from webhook.model.objects import Pod, PolicySpec, Workload
 from webhook.model.pods import long_running
 from webhook.model.state import ClusterState
 from webhook.resources import POD_MAXIMUM, REQUESTS, quoted
-from webhook.sizing.layers import split_annotation
+from webhook.settings.layers import split_annotation
+from webhook.settings.parse import Settings, bad_settings
+from webhook.settings.policies import Policy
+from webhook.settings.values import Formula
 from webhook.sizing.members import absent_container_note
-from webhook.sizing.notes import Note, Reason
-from webhook.sizing.policies import Policy
-from webhook.sizing.settings import Settings, bad_settings
-from webhook.sizing.subject import prepare
-from webhook.sizing.values import Formula
+from webhook.sizing.pod import prepare
 
 KARPENTER_LABEL = "karpenter.sh/nodepool"
 
@@ -27,8 +27,8 @@ def workload_notes(workload: Workload, namespace: str, state: ClusterState) -> l
     if template is None:
         return []
     notes = list(_misplaced(workload, template))
-    subject = prepare(template, namespace, state)
-    if subject is None:
+    prepared = prepare(template, namespace, state)
+    if prepared is None:
         return notes
     labels = template.metadata.labels
     if opt_in(labels) is None and not state.opted_in(namespace, labels):
@@ -39,10 +39,10 @@ def workload_notes(workload: Workload, namespace: str, state: ClusterState) -> l
             f'pods will not be sized: the label {LABEL}: "true" {where} the pod template or the namespace'
         )
         notes.append(Note(Reason.NO_LABEL, message))
-    if subject.obstacle:
-        notes.append(subject.obstacle)
+    if prepared.obstacle:
+        notes.append(prepared.obstacle)
     names = {container.name for container in long_running(template.spec)}
-    variants = [subject.settings_of(variant) for variant in subject.variants()]
+    variants = [prepared.settings_of(variant) for variant in prepared.variants()]
     for settings in variants:
         notes += [*settings.problems, *settings.notes]
         for scope in settings.scopes:

@@ -1,18 +1,18 @@
 """Who shares a budget, and by what weights."""
 
+from webhook.model.notes import Note, Reason
 from webhook.model.objects import PodSpec
 from webhook.model.pods import POD_LEVEL, long_running
 from webhook.resources import LIMITS, REQUESTS, Key, Nanos, quoted
+from webhook.settings.parse import Scope
 from webhook.sizing.draft import Draft, Group, Part
-from webhook.sizing.notes import Note, Reason
-from webhook.sizing.settings import Scope
 
 MESH_PROXIES = {"istio-proxy", "linkerd-proxy"}
 
 
 def parts_of(draft: Draft) -> list[list[Part]]:
     """Every part, in the order of sizing: a list for each side of each scope."""
-    spec, settings = draft.subject.pod.spec, draft.settings
+    spec, settings = draft.prepared.pod.spec, draft.settings
     names = [container.name for container in long_running(spec)]
     outside = (
         MESH_PROXIES if len(spec.containers) > 1 or spec.containers[0].name not in MESH_PROXIES else set()
@@ -23,7 +23,7 @@ def parts_of(draft: Draft) -> list[list[Part]]:
         plain = _group([name for name in inside if name not in settings.excluded], inside, names)
     present = set(names)
     scopes = [scope for scope in settings.scopes if not scope.container or _is_present(draft, scope, present)]
-    pod = draft.subject.declared.get(POD_LEVEL)
+    pod = draft.prepared.declared.get(POD_LEVEL)
 
     groups = _groups_beside_own_keys(plain, scopes) if scopes and scopes[0].container else {}
 
@@ -43,7 +43,7 @@ def parts_of(draft: Draft) -> list[list[Part]]:
 
 def declared_by(draft: Draft, members: list[str], key: Key) -> dict[str, Nanos]:
     """The members that declare more than 0 there, with their values."""
-    declared = draft.subject.declared
+    declared = draft.prepared.declared
     return {name: nanos for name in members if (nanos := declared[name].nanos.get(key))}
 
 
@@ -67,7 +67,7 @@ def absent_container_note(spec: PodSpec, name: str) -> Note:
 def _is_present(draft: Draft, scope: Scope, names: set[str]) -> bool:
     if scope.container in names:
         return True
-    draft.notes[absent_container_note(draft.subject.pod.spec, scope.container)] = None
+    draft.notes[absent_container_note(draft.prepared.pod.spec, scope.container)] = None
     return False
 
 

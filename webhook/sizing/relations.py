@@ -1,14 +1,14 @@
 """Limits that follow from requests: `2x request`, `keep-ratio` and `none`."""
 
-from webhook.model.limit_ranges import Limits
+from webhook.model.limit_ranges import NamespaceLimits
 from webhook.model.names import OVERCOMMITTED
+from webhook.model.notes import Reason
 from webhook.model.pods import POD_LEVEL
 from webhook.resources import LIMITS, ONE, REQUESTS, Nanos, exact
+from webhook.settings.values import Factor, Word
 from webhook.sizing.draft import Draft, Part
 from webhook.sizing.members import declared_by
-from webhook.sizing.notes import Reason
 from webhook.sizing.split import floors_of
-from webhook.sizing.values import Factor, Word
 
 
 def related_limits(draft: Draft, part: Part, relation: Factor | Word) -> dict[str, Nanos]:
@@ -20,7 +20,7 @@ def related_limits(draft: Draft, part: Part, relation: Factor | Word) -> dict[st
         if isinstance(relation, Factor):
             times, over = relation.nanos, ONE
         else:
-            declared = draft.subject.declared[name].nanos
+            declared = draft.prepared.declared[name].nanos
             times, over = declared.get(part.key, 0), int(declared.get((REQUESTS, resource), 0))
         if request and times and over:
             limits[name] = exact(request * times, over)
@@ -43,7 +43,7 @@ def in_units(draft: Draft, part: Part, limits: dict[str, Nanos]) -> dict[str, Na
 
 def remove_limits(draft: Draft, part: Part) -> None:
     resource = part.key[1]
-    if not can_remove_limit(draft.subject.limits, resource):
+    if not can_remove_limit(draft.prepared.limits, resource):
         draft.note(
             Reason.LIMIT_KEPT, f"the {resource} limit stays: a LimitRange or a quota needs it", resource
         )
@@ -52,7 +52,7 @@ def remove_limits(draft: Draft, part: Part) -> None:
         draft.sizes[name].nanos.pop(part.key, None)
 
 
-def can_remove_limit(limits: Limits, resource: str) -> bool:
+def can_remove_limit(limits: NamespaceLimits, resource: str) -> bool:
     constraints = (limits.container.get(resource), limits.pod.get(resource))
     needed = resource in limits.quota or any(each and each.needs_limit for each in constraints)
     return resource in OVERCOMMITTED and not needed and (LIMITS, resource) not in limits.defaults.nanos

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from webhook.model.names import CPU
+from webhook.model.notes import Note, Reason, one_line
 from webhook.model.pods import POD_LEVEL, Qos, Sizes, copied, long_running, qos_class
 from webhook.model.validation import violation
 from webhook.resources import LIMITS, ONE, REQUESTS, SIDES
-from webhook.sizing.notes import Note, Reason, one_line
-from webhook.sizing.subject import Subject
+from webhook.sizing.pod import PreparedPod
 
 MAX_NOTES = 8
 STATUS_WIDTH = 1024
@@ -38,16 +38,16 @@ class Result(msgspec.Struct, gc=False):
         return one_line(line, STATUS_WIDTH)
 
 
-def skipped(subject: Subject, notes: Iterable[Note]) -> Result:
-    return conclude(subject, subject.declared, notes, sized=False)
+def skipped(prepared: PreparedPod, notes: Iterable[Note]) -> Result:
+    return conclude(prepared, prepared.declared, notes, sized=False)
 
 
-def conclude(subject: Subject, wanted: Sizes, notes: Iterable[Note], *, sized: bool) -> Result:
-    if subject.record:
-        wanted = _without_harmful_reverts(subject, wanted)
-    notes = (*notes, *_class_notes(subject, wanted)) if sized else tuple(notes)
+def conclude(prepared: PreparedPod, wanted: Sizes, notes: Iterable[Note], *, sized: bool) -> Result:
+    if prepared.record:
+        wanted = _without_harmful_reverts(prepared, wanted)
+    notes = (*notes, *_class_notes(prepared, wanted)) if sized else tuple(notes)
     return Result(
-        sized, subject.declared, wanted, notes[:MAX_NOTES], subject.policy.name if subject.policy else ""
+        sized, prepared.declared, wanted, notes[:MAX_NOTES], prepared.policy.name if prepared.policy else ""
     )
 
 
@@ -58,32 +58,32 @@ def take_resource(sizes: Sizes, resource: str, source: Sizes) -> None:
             size.take((side, resource), source[name])
 
 
-def _without_harmful_reverts(subject: Subject, wanted: Sizes) -> Sizes:
+def _without_harmful_reverts(prepared: PreparedPod, wanted: Sizes) -> Sizes:
     """Old declared values beside someone's new ones, or under new LimitRanges, may not make a valid pod."""
     wanted = copied(wanted)
     changed = set()
     for name, size in wanted.items():
-        current = subject.current[name]
+        current = prepared.current[name]
         for key in current.nanos.keys() - size.nanos.keys():
             side, resource = key
             copies_limit = side is REQUESTS and (LIMITS, resource) in size.nanos
-            if copies_limit or (name != POD_LEVEL and key in subject.limits.defaults.nanos):
+            if copies_limit or (name != POD_LEVEL and key in prepared.limits.defaults.nanos):
                 size.take(key, current)  # the API server would default it, and not to what we recorded
         changed |= {resource for (_, resource), _ in size.nanos.items() ^ current.nanos.items()}
     for resource in sorted(changed):
-        if violation(subject.pod.spec, wanted, resource, subject.limits):
-            take_resource(wanted, resource, subject.current)
+        if violation(prepared.pod.spec, wanted, resource, prepared.limits):
+            take_resource(wanted, resource, prepared.current)
     return wanted
 
 
-def _class_notes(subject: Subject, wanted: Sizes) -> Iterator[Note]:
-    before, after = qos_class(subject.declared), qos_class(wanted)
+def _class_notes(prepared: PreparedPod, wanted: Sizes) -> Iterator[Note]:
+    before, after = qos_class(prepared.declared), qos_class(wanted)
     if before is not after:
         yield Note(Reason.QOS_CHANGED, f"the QoS class changes from {before} to {after}")
     if before is Qos.GUARANTEED:
-        for container in long_running(subject.pod.spec):
+        for container in long_running(prepared.pod.spec):
             was, now = (
-                sizes[container.name].nanos.get((REQUESTS, CPU), 0) for sizes in (subject.declared, wanted)
+                sizes[container.name].nanos.get((REQUESTS, CPU), 0) for sizes in (prepared.declared, wanted)
             )
             if was and not was % ONE and (now % ONE or after is not before):
                 fix = 'size request and limit alike, with step-cpu: "1"'

@@ -4,28 +4,28 @@ from collections.abc import Mapping
 
 from webhook.model.names import VCUDA_CORE, VCUDA_MEMORY
 from webhook.model.nodes import Amounts, Node
+from webhook.model.notes import Note, Reason
 from webhook.model.pods import POD_LEVEL, copied
 from webhook.model.state import ClusterState
 from webhook.resources import LIMITS, REQUESTS, Nanos, ResourceProperties
+from webhook.settings.parse import Settings
+from webhook.settings.values import Formula, Word
 from webhook.sizing.budget import budget_of, deductions, formula_values
 from webhook.sizing.draft import Draft, Part, UnsizableError, ZoneCap
 from webhook.sizing.fit import note_misfits, shrink
 from webhook.sizing.hardware import basis_of, exceeded_zones, round_shared_gpus
 from webhook.sizing.members import declared_by, parts_of, weights_of
-from webhook.sizing.notes import Note, Reason
+from webhook.sizing.pod import PreparedPod
 from webhook.sizing.relations import in_units, is_as_declared, related_limits, remove_limits
 from webhook.sizing.result import Result, conclude, skipped
-from webhook.sizing.settings import Settings
 from webhook.sizing.split import share_out
-from webhook.sizing.subject import Subject
 from webhook.sizing.validity import give_up_invalid, keep_valid, mend
-from webhook.sizing.values import Formula, Word
 
 UNKNOWN_NODE = "its node is not known"
 
 
 def size(
-    subject: Subject,
+    prepared: PreparedPod,
     node: Node | None,
     state: ClusterState,
     room: Amounts | None = None,
@@ -36,34 +36,34 @@ def size(
 
     Without a node only bounds alone apply, and `no_node` says why in the notes.
     """
-    outcome = draft_on(subject, node, state, room, no_node)
+    outcome = draft_on(prepared, node, state, room, no_node)
     if isinstance(outcome, Result):
         return outcome
     if node and room is None and outcome.settings.fit:
         outcome.note(Reason.FIT_UNKNOWN, "not shrunk to fit: the node's pods could not be read in time")
-    return conclude(subject, outcome.sizes, outcome.notes, sized=bool(outcome.sized))
+    return conclude(prepared, outcome.sizes, outcome.notes, sized=bool(outcome.sized))
 
 
 def draft_on(
-    subject: Subject,
+    prepared: PreparedPod,
     node: Node | None,
     state: ClusterState,
     room: Amounts | None = None,
     no_node: str = UNKNOWN_NODE,
 ) -> Draft | Result:
     """The finished draft, or the result for a pod that stays as declared whole."""
-    settings = subject.settings_on(node)
-    if obstacles := _obstacles(subject, settings, node, no_node):
-        return skipped(subject, obstacles)
+    settings = prepared.settings_on(node)
+    if obstacles := _obstacles(prepared, settings, node, no_node):
+        return skipped(prepared, obstacles)
     numa = state.topologies.get(node.name) if node else None
     try:
-        basis = basis_of(subject, settings.basis, node, numa) if node else {}
+        basis = basis_of(prepared, settings.basis, node, numa) if node else {}
     except UnsizableError as error:
-        return skipped(subject, [Note(error.reason, str(error))])
+        return skipped(prepared, [Note(error.reason, str(error))])
 
     def attempt(zone_caps: dict[str, ZoneCap]) -> Draft:
-        sizes = copied(subject.declared)
-        draft = Draft(subject, settings, node, sizes, zone_caps, notes=dict.fromkeys(settings.notes))
+        sizes = copied(prepared.declared)
+        draft = Draft(prepared, settings, node, sizes, zone_caps, notes=dict.fromkeys(settings.notes))
         if not node:
             _give_up_all_but_bounds(draft, no_node)
         _fill(draft, basis, room if settings.fit else None)
@@ -76,14 +76,16 @@ def draft_on(
     return draft
 
 
-def _obstacles(subject: Subject, settings: Settings, node: Node | None, no_node: str) -> tuple[Note, ...]:
-    if subject.obstacle:
-        return (subject.obstacle,)
+def _obstacles(
+    prepared: PreparedPod, settings: Settings, node: Node | None, no_node: str
+) -> tuple[Note, ...]:
+    if prepared.obstacle:
+        return (prepared.obstacle,)
     if settings.problems:
         return settings.problems
-    if not node and len(subject.variants()) > 1:  # the settings themselves depend on the node
+    if not node and len(prepared.variants()) > 1:  # the settings themselves depend on the node
         return (Note(Reason.NO_NODE, no_node),)
-    if not settings.scopes or not subject.pod.spec.containers:
+    if not settings.scopes or not prepared.pod.spec.containers:
         return (Note(Reason.NOTHING_TO_SIZE, "no setting sizes a resource"),)
     return ()
 

@@ -5,16 +5,16 @@ from collections.abc import Hashable
 
 from webhook.model.eligibility import eligible_nodes, lacking
 from webhook.model.nodes import Node
+from webhook.model.notes import Reason
 from webhook.model.pods import pod_totals
 from webhook.model.state import ClusterState
 from webhook.resources import POD_MINIMUM, REQUESTS, Nanos
+from webhook.settings.parse import Settings
+from webhook.settings.values import Basis, ShareOf
 from webhook.sizing.draft import Draft, UnsizableError
-from webhook.sizing.notes import Reason
+from webhook.sizing.pod import PreparedPod
 from webhook.sizing.result import Result
 from webhook.sizing.rules import draft_on
-from webhook.sizing.settings import Settings
-from webhook.sizing.subject import Subject
-from webhook.sizing.values import Basis, ShareOf
 
 MAX_TRIAL_VALUES = 8192  # containers x resources x trials: about 0.1 s
 
@@ -22,21 +22,21 @@ MAX_TRIAL_VALUES = 8192  # containers x resources x trials: about 0.1 s
 class Search:
     """Sizes the pod on as few nodes as it can. Within a family, more of a resource never gives less of it."""
 
-    def __init__(self, subject: Subject, state: ClusterState) -> None:
-        self._subject = subject
+    def __init__(self, prepared: PreparedPod, state: ClusterState) -> None:
+        self._prepared = prepared
         self._state = state
         self._trials: dict[str, Draft | Result | None] = {}
         self._allowance = MAX_TRIAL_VALUES
 
     def outcomes(self) -> list[Draft | Result]:
         """Among them is the smallest of each resource, over the nodes that have room for the result."""
-        subject, state = self._subject, self._state
-        eligible = eligible_nodes(subject.pod.spec, state.nodes.values())
+        prepared, state = self._prepared, self._state
+        eligible = eligible_nodes(prepared.pod.spec, state.nodes.values())
         families: dict[Hashable, tuple[Settings, list[Node]]] = {}
         for (shape, numa, variant), node in {
-            subject.basis_key(each, state): each for each in eligible
+            prepared.basis_key(each, state): each for each in eligible
         }.items():
-            settings = subject.settings_of(variant)
+            settings = prepared.settings_of(variant)
             divisor = (
                 shape.allocatable.get(settings.basis.resource) if isinstance(settings.basis, ShareOf) else 0
             )
@@ -54,7 +54,7 @@ class Search:
         return []
 
     def _needs(self, settings: Settings, with_minimums: bool) -> dict[str, Nanos]:
-        totals, sized = pod_totals(self._subject.pod.spec, self._subject.declared), settings.resources
+        totals, sized = pod_totals(self._prepared.pod.spec, self._prepared.declared), settings.resources
         needs = {
             name: n for (side, name), n in totals.nanos.items() if side is REQUESTS and name not in sized
         }
@@ -95,13 +95,13 @@ class Search:
 
     def _trial(self, node: Node, settings: Settings) -> Draft | Result | None:
         """None where the sized pod does not fit the node."""
-        subject = self._subject
+        prepared = self._prepared
         if node.name not in self._trials:
             if self._allowance <= 0:
                 raise UnsizableError(Reason.TOO_LARGE, "too many kinds of node could run it to try them all")
-            self._allowance -= len(subject.declared) * max(len(settings.resources), 1)
-            outcome = draft_on(subject, node, self._state)
+            self._allowance -= len(prepared.declared) * max(len(settings.resources), 1)
+            outcome = draft_on(prepared, node, self._state)
             sizes = outcome.sizes if isinstance(outcome, Draft) else outcome.wanted
-            fits = not lacking(pod_totals(subject.pod.spec, sizes), node.shape.allocatable)
+            fits = not lacking(pod_totals(prepared.pod.spec, sizes), node.shape.allocatable)
             self._trials[node.name] = outcome if fits else None
         return self._trials[node.name]

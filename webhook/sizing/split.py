@@ -4,6 +4,7 @@ from collections.abc import Collection
 from operator import lt
 
 from webhook.model.names import MEMORY, OVERCOMMITTED
+from webhook.model.notes import Reason
 from webhook.model.pods import POD_LEVEL
 from webhook.model.validation import grain
 from webhook.resources import (
@@ -17,10 +18,9 @@ from webhook.resources import (
     format_quantity,
     round_down,
 )
+from webhook.settings.values import Word
 from webhook.sizing.draft import Draft, Part, UnsizableError
 from webhook.sizing.members import declared_by
-from webhook.sizing.notes import Reason
-from webhook.sizing.values import Word
 
 MEMORY_LIMIT_FLOOR = 16 * MEBI  # a container runtime cannot start a process in much less
 
@@ -70,7 +70,7 @@ def share_out(draft: Draft, part: Part, budget: int, unit: int) -> None:
         draft.note(
             Reason.OVER_BUDGET, f"{resource} {key[0]} need {needed}, above the budget of {asked}", resource
         )
-    has_ceilings = resource in draft.subject.limits.container or resource in draft.zone_caps
+    has_ceilings = resource in draft.prepared.limits.container or resource in draft.zone_caps
     for index, name in enumerate(weights):
         share = shares[index] * unit
         write(draft, name, key, _cut(draft, part, name, share, unit) if has_ceilings else share)
@@ -81,7 +81,7 @@ def take_pod_level(draft: Draft, part: Part, budget: int, unit: int) -> int:
     [floor] = floors_of(draft, part, [POD_LEVEL], unit)
     write(draft, POD_LEVEL, part.key, max(budget, floor * unit))
     return round_down(
-        sum(part.weights.values()) * budget // draft.subject.declared[POD_LEVEL].nanos[part.key], unit
+        sum(part.weights.values()) * budget // draft.prepared.declared[POD_LEVEL].nanos[part.key], unit
     )
 
 
@@ -102,10 +102,10 @@ def floors_of(
         for index, name in enumerate(names):
             floor = draft.sizes[name].nanos.get((REQUESTS, resource)) or 1
             if resource == MEMORY and floor < MEMORY_LIMIT_FLOOR:
-                declared = draft.subject.declared[name].nanos.get(part.key) or MEMORY_LIMIT_FLOOR
+                declared = draft.prepared.declared[name].nanos.get(part.key) or MEMORY_LIMIT_FLOOR
                 floor = max(floor, min(declared, MEMORY_LIMIT_FLOOR))
             floors[index] = -(-floor // unit)
-    if (constraint := draft.subject.limits.container.get(resource)) and POD_LEVEL not in names:
+    if (constraint := draft.prepared.limits.container.get(resource)) and POD_LEVEL not in names:
         by_ratio = constraint.ratio and meets_ratio_by_request(draft, part, limit_is_final)
         for index, name in enumerate(names):
             limit = draft.held([name], (LIMITS, resource)) if by_ratio else 0
@@ -135,7 +135,7 @@ def _cut(draft: Draft, part: Part, name: str, share: int, unit: int) -> int:
     """Apply the ceilings. What they cut goes to no one."""
     side, resource = part.key
     ceilings: list[tuple[Nanos, Reason, str]] = []
-    if constraint := draft.subject.limits.container.get(resource):
+    if constraint := draft.prepared.limits.container.get(resource):
         if constraint.minimum and share - unit < constraint.minimum <= share:
             draft.note(Reason.LIMIT_RANGE, f"{resource} {side} are held at a LimitRange's minimum", resource)
         if constraint.maximum is not None:

@@ -2,11 +2,11 @@
 
 from webhook.model.defaulting import default_pod_level
 from webhook.model.names import OVERCOMMITTED
+from webhook.model.notes import Reason
 from webhook.model.pods import POD_LEVEL, container_total, pod_total
 from webhook.model.validation import violation
 from webhook.resources import LIMITS, REQUESTS
 from webhook.sizing.draft import Draft
-from webhook.sizing.notes import Reason
 from webhook.sizing.relations import can_remove_limit
 from webhook.sizing.split import write
 from webhook.sizing.walls import overhead_of
@@ -21,21 +21,21 @@ def keep_valid(draft: Draft) -> None:
         for resource in draft.sized:
             _cover_containers(draft, resource)
         mend(draft, POD_LEVEL)
-        default_pod_level(draft.subject.pod.spec, draft.sizes)
+        default_pod_level(draft.prepared.pod.spec, draft.sizes)
 
 
 def give_up_invalid(draft: Draft) -> None:
     """A resource that the API server would refuse, or that no longer fits the node, goes back."""
-    subject, spec = draft.subject, draft.subject.pod.spec
+    prepared, spec = draft.prepared, draft.prepared.pod.spec
     # Huge pages need cpu or memory beside them, so those are settled first.
     for resource in sorted(draft.sized, key=lambda resource: (resource not in OVERCOMMITTED, resource)):
         key = (REQUESTS, resource)
-        if problem := violation(spec, draft.sizes, resource, subject.limits):
+        if problem := violation(spec, draft.sizes, resource, prepared.limits):
             draft.give_up(resource, Reason.INVALID_RESULT, problem)
         elif draft.node:
             requested = pod_total(spec, draft.sizes, key)
             room = draft.node.shape.allocatable.get(resource, 0) - overhead_of(draft, resource)
-            if requested > room and requested > pod_total(spec, subject.declared, key):
+            if requested > room and requested > pod_total(spec, prepared.declared, key):
                 draft.give_up(resource, Reason.INVALID_RESULT, "the pod would need more than the node has")
     if (
         draft.sized and POD_LEVEL in draft.sizes
@@ -45,7 +45,7 @@ def give_up_invalid(draft: Draft) -> None:
 
 def mend(draft: Draft, name: str) -> None:
     """Make one holder's request and limit go together."""
-    size, declared = draft.sizes[name], draft.subject.declared[name].nanos
+    size, declared = draft.sizes[name], draft.prepared.declared[name].nanos
     values = size.nanos
     crossed = False
     for resource in draft.sized:
@@ -57,7 +57,7 @@ def mend(draft: Draft, name: str) -> None:
             if limit != declared.get((LIMITS, resource)):
                 values[REQUESTS, resource] = 0  # or the API server would reserve the whole limit
         elif request > limit:
-            if limit == 0 and can_remove_limit(draft.subject.limits, resource):
+            if limit == 0 and can_remove_limit(draft.prepared.limits, resource):
                 del values[LIMITS, resource]
             else:
                 crossed = True
@@ -70,15 +70,17 @@ def _cover_containers(draft: Draft, resource: str) -> None:
     pod = draft.sizes[POD_LEVEL].nanos
     request_key, limit_key = (REQUESTS, resource), (LIMITS, resource)
     if request_key in pod:
-        total = container_total(draft.subject.pod.spec, draft.sizes, request_key)
+        total = container_total(draft.prepared.pod.spec, draft.sizes, request_key)
         if total > pod[request_key]:
-            if pod[request_key] != draft.subject.declared[POD_LEVEL].nanos.get(request_key, pod[request_key]):
+            if pod[request_key] != draft.prepared.declared[POD_LEVEL].nanos.get(
+                request_key, pod[request_key]
+            ):
                 cause = f"the pod-level {resource} request passes its budget, to cover the containers"
                 draft.note(Reason.OVER_BUDGET, cause, resource)
             write(draft, POD_LEVEL, request_key, total)
     if limit_key in pod:
         highest = max(size.nanos.get(limit_key, 0) for size in draft.sizes.values())
-        if highest and not pod[limit_key] and can_remove_limit(draft.subject.limits, resource):
+        if highest and not pod[limit_key] and can_remove_limit(draft.prepared.limits, resource):
             del pod[limit_key]
         else:
             pod[limit_key] = highest

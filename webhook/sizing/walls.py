@@ -21,7 +21,7 @@ def leftover(draft: Draft, part: Part, wall: Nanos, counted: Container[str] | No
     # An init container runs beside the sidecars before it, and those may be members.
     running: Nanos = 0
     members = []
-    for container in draft.subject.pod.spec.init_containers:
+    for container in draft.prepared.pod.spec.init_containers:
         if counted is not None and container.name not in counted:
             continue
         nanos = draft.sizes[container.name].nanos.get(key, 0)
@@ -36,19 +36,19 @@ def leftover(draft: Draft, part: Part, wall: Nanos, counted: Container[str] | No
 
 
 def overhead_of(draft: Draft, resource: str) -> int:
-    overhead = draft.subject.pod.spec.overhead
+    overhead = draft.prepared.pod.spec.overhead
     return parse_quantity(overhead.get(resource, 0)) if overhead else 0
 
 
 def limit_range_least(draft: Draft, part: Part, *, limit_is_final: bool = False) -> Nanos:
     """The least that LimitRanges of type Pod need of the members."""
     resource = part.key[1]
-    constraint = draft.subject.limits.pod[resource]
+    constraint = draft.prepared.limits.pod[resource]
     if not part.group.last:  # later members may yet make up the difference
         return 0
     least = constraint.minimum or 0
     if constraint.ratio and meets_ratio_by_request(draft, part, limit_is_final):
-        limits = limit_range_total(draft.subject.pod.spec, draft.sizes, (LIMITS, resource))
+        limits = limit_range_total(draft.prepared.pod.spec, draft.sizes, (LIMITS, resource))
         least = max(least, constraint.lowest_request(limits or 0, grain(resource)))
     return least if part.pod_level else least - draft.held(part.group.beside, part.key)
 
@@ -56,13 +56,13 @@ def limit_range_least(draft: Draft, part: Part, *, limit_is_final: bool = False)
 def limit_range_most(draft: Draft, part: Part) -> Nanos | None:
     """The most that LimitRanges of type Pod leave for the members."""
     side, resource = part.key
-    constraint, walls = draft.subject.limits.pod[resource], []
+    constraint, walls = draft.prepared.limits.pod[resource], []
     if constraint.maximum is not None:
         walls.append(leftover(draft, part, constraint.maximum))
         if side is REQUESTS and not part.pod_level:
             walls += _leftovers_for_limits(draft, part, constraint.maximum)
     if side is LIMITS and part.group.last:
-        requests = limit_range_total(draft.subject.pod.spec, draft.sizes, (REQUESTS, resource))
+        requests = limit_range_total(draft.prepared.pod.spec, draft.sizes, (REQUESTS, resource))
         if highest := constraint.highest_limit(requests or 0, grain(resource)):
             walls.append(leftover(draft, part, highest))
     return min(walls, default=None)

@@ -15,13 +15,13 @@ from cryptography import x509
 
 from webhook.cluster.client import STRATEGIC_PATCH, Client
 from webhook.cluster.errors import ApiError, ClusterError
-from webhook.cluster.kinds import Kind
-from webhook.cluster.watch import Mirror
+from webhook.cluster.informer import Informer
+from webhook.cluster.kinds import ApiKind
 from webhook.controllers.certificates.identity import CertificateError, Identity
 from webhook.controllers.certificates.issuing import PEM_ERRORS, Credentials, service_name, to_pem
 from webhook.controllers.certificates.trust import Trust
 from webhook.model.objects import Fields, Object
-from webhook.model.state import Table
+from webhook.model.state import Store
 from webhook.telemetry.metrics import CERTIFICATE_EXPIRY
 
 log = logging.getLogger(__name__)
@@ -50,8 +50,8 @@ class Registration(Object):
     webhooks: tuple[Hook, ...] = ()
 
 
-SECRETS = Kind("Secret", "secrets", "v1", Secret, own_name=SECRET)
-REGISTRATIONS = Kind(
+SECRETS = ApiKind("Secret", "secrets", "v1", Secret, own_name=SECRET)
+REGISTRATIONS = ApiKind(
     "MutatingWebhookConfiguration",
     "mutatingwebhookconfigurations",
     "admissionregistration.k8s.io/v1",
@@ -73,21 +73,21 @@ class _Keeper:
         self._name = service_name(namespace)
         self._key = f"{namespace}/{SECRET}"
         self._trust = Trust()
-        self._secrets = Table(self._read_secret)
-        self._registrations = Table(_read_registration)
+        self._secrets = Store(self._read_secret)
+        self._registrations = Store(_read_registration)
 
     async def run(self) -> None:
         changed = asyncio.Event()
         mirrors = (
-            Mirror(self._client, SECRETS, self._secrets, self._namespace, _named(SECRET)),
-            Mirror(self._client, REGISTRATIONS, self._registrations, query=_named(REGISTRATION)),
+            Informer(self._client, SECRETS, self._secrets, self._namespace, _named(SECRET)),
+            Informer(self._client, REGISTRATIONS, self._registrations, query=_named(REGISTRATION)),
         )
         async with asyncio.TaskGroup() as tasks:
-            for mirror in mirrors:
-                mirror.table.listeners.append(lambda _: changed.set())
-                tasks.create_task(mirror.run())
-            for mirror in mirrors:
-                await mirror.synced.wait()
+            for informer in mirrors:
+                informer.table.listeners.append(lambda _: changed.set())
+                tasks.create_task(informer.run())
+            for informer in mirrors:
+                await informer.synced.wait()
             while True:
                 changed.clear()
                 pauses = [await _attempt(step) for step in (self._keep_trust, self._keep_secret)]

@@ -12,10 +12,10 @@ from webhook.controllers.resizer.owners import Standing
 from webhook.model.nodes import Amounts
 from webhook.model.pods import Sizes
 from webhook.model.state import ClusterState
+from webhook.resize.decision import Decision, Verdict, decide
+from webhook.resize.holds import Hold
+from webhook.resize.pod import INFEASIBLE, LivePod, got_worse, is_ready, kubelet_answer, started
 from webhook.sizing.record import History, Probation, Record, is_underway, read_history, read_record
-from webhook.sizing.resize import Decision, Verdict, decide
-from webhook.sizing.resize_holds import Hold
-from webhook.sizing.resize_pod import INFEASIBLE, LivePod, got_worse, is_ready, kubelet_answer, started
 
 PROBATION_SECONDS = 600  # a restart later than this is not put down to the resize
 

@@ -4,15 +4,15 @@ import zlib
 
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
-from webhook.cluster.kinds import Kind
+from webhook.cluster.kinds import ApiKind
 from webhook.controllers.pacing import is_transient, timestamp
 from webhook.model.names import STATUS
+from webhook.model.notes import one_line
 from webhook.model.objects import Meta, Object
-from webhook.sizing.notes import one_line
-from webhook.sizing.resize_holds import Hold, Holds
-from webhook.sizing.resize_pod import MANAGER
+from webhook.resize.holds import Hold, Holds
+from webhook.resize.pod import MANAGER
 
-EVENTS = Kind("Event", "events", "v1", Object)
+EVENTS = ApiKind("Event", "events", "v1", Object)
 SKIPPED = "skipped"
 MESSAGE_WIDTH = 1024
 _PASSING = (Hold.NO_NODE, Hold.NOT_BOUND, Hold.IN_PROGRESS)

@@ -9,9 +9,9 @@ from webhook.controllers.pods import OptedInPods
 from webhook.controllers.resizer.cases import Case, Plan, Step, plan_for
 from webhook.controllers.resizer.owners import Owners, Standing
 from webhook.model.state import ClusterState
-from webhook.sizing.resize import Verdict
-from webhook.sizing.resize_holds import Hold
-from webhook.sizing.resize_pod import owner_of
+from webhook.resize.decision import Verdict
+from webhook.resize.holds import Hold
+from webhook.resize.pod import owner_of
 from webhook.telemetry.resizer_metrics import PODS_BY_HOLD, PODS_BY_VERDICT
 
 log = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from webhook.controllers.resizer.freshness import Freshness
 from webhook.controllers.resizer.writes import Writer
 from webhook.model.pods import room_for
 from webhook.model.state import ClusterState
-from webhook.sizing.resize_pod import LivePod
+from webhook.resize.pod import LivePod
 from webhook.telemetry.rate import RateLimit
 from webhook.telemetry.resizer_metrics import RESIZES
 

@@ -6,7 +6,7 @@ import logging
 
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ClusterError
-from webhook.cluster.kinds import Kind
+from webhook.cluster.kinds import ApiKind
 from webhook.controllers.pacing import back_off, pause_after
 from webhook.model.objects import Fields, Object
 
@@ -23,7 +23,7 @@ class _Resources(Object):
     resources: tuple[_Resource, ...] = ()
 
 
-class _Discovery(Kind[_Resources]):
+class _Discovery(ApiKind[_Resources]):
     def path(self, namespace: str = "", name: str | None = None, subresource: str = "") -> str:
         return f"/api/{self.api_version}"
 

@@ -8,10 +8,13 @@ from webhook.cluster.client import STRATEGIC_PATCH, Client
 from webhook.cluster.errors import ApiError
 from webhook.cluster.kinds import PODS
 from webhook.model.names import DECLARED, STATUS
+from webhook.model.notes import one_line
 from webhook.model.objects import Container
 from webhook.model.pods import Sizes, resources_of, sizes_of
+from webhook.resize.aim import differing
+from webhook.resize.decision import Decision
+from webhook.resize.pod import MANAGER, LivePod, probation_of
 from webhook.resources import ResourceProperties
-from webhook.sizing.notes import one_line
 from webhook.sizing.record import (
     Entry,
     History,
@@ -22,9 +25,6 @@ from webhook.sizing.record import (
     record_of,
     write_record,
 )
-from webhook.sizing.resize import Decision
-from webhook.sizing.resize_aim import differing
-from webhook.sizing.resize_pod import MANAGER, LivePod, probation_of
 from webhook.sizing.result import STATUS_WIDTH
 
 

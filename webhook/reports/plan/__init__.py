@@ -13,7 +13,7 @@ from webhook.model.state import ClusterState
 from webhook.reports.errors import ReportError
 from webhook.reports.lookup import NO_PODS
 from webhook.reports.plan.classes import Classes
-from webhook.reports.plan.imagined import imagined_node
+from webhook.reports.plan.hypothetical import imagined_node
 from webhook.reports.plan.occupancy import Occupancy
 from webhook.reports.plan.planner import Planner
 from webhook.reports.plan.result import ClusterTotals, NodePlan, Plan, Remark, WorkloadPlan
@@ -60,12 +60,12 @@ def plan(
     allocatable: Amounts = {}
     for node in state.nodes.values():
         add(allocatable, node.shape.allocatable)
-    imagined = _add_nodes(state, new_nodes)
+    hypothetical = _add_nodes(state, new_nodes)
     occupancy = Occupancy(source, state, [each.identity for each in candidates])
     if allocatable and not occupancy.knows_pods:
         log.warning(NO_PODS)
     classes = Classes([source, manifests] if manifests else [source], occupancy.priorities)
-    planners = [Planner(each, classes.admit(each), state, occupancy, imagined) for each in candidates]
+    planners = [Planner(each, classes.admit(each), state, occupancy, hypothetical) for each in candidates]
     workloads = _place(planners)
 
     after = dict(occupancy.requested)

@@ -6,7 +6,7 @@ from functools import cached_property
 import msgspec
 from msgspec.structs import replace
 
-from webhook.cluster.kinds import Kind
+from webhook.cluster.kinds import ApiKind
 from webhook.cluster.source import Source
 from webhook.model.objects import Fields, Object, PodSpec, ResourceList, Toleration
 from webhook.reports.plan.result import Remark
@@ -35,8 +35,8 @@ class _RuntimeClass(Object):
     scheduling: _Scheduling = msgspec.field(default_factory=_Scheduling)
 
 
-_PRIORITY_CLASSES = Kind("PriorityClass", "priorityclasses", "scheduling.k8s.io/v1", _PriorityClass)
-_RUNTIME_CLASSES = Kind("RuntimeClass", "runtimeclasses", "node.k8s.io/v1", _RuntimeClass)
+_PRIORITY_CLASSES = ApiKind("PriorityClass", "priorityclasses", "scheduling.k8s.io/v1", _PriorityClass)
+_RUNTIME_CLASSES = ApiKind("RuntimeClass", "runtimeclasses", "node.k8s.io/v1", _RuntimeClass)
 
 
 class Classes:

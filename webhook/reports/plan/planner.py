@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from webhook.model.eligibility import eligible_nodes
 from webhook.model.names import CPU, HUGE_PAGES, LABEL, MEMORY, opt_in
-from webhook.model.nodes import Amounts, Node, Shape
+from webhook.model.nodes import Amounts, Node, NodeShape
 from webhook.model.objects import Resources
 from webhook.model.pods import sizes_of
 from webhook.model.state import ClusterState
@@ -29,7 +29,7 @@ from webhook.reports.plan.rollout import rollout
 from webhook.reports.plan.workloads import Candidate
 from webhook.reports.tenants import POD_SLOTS, BoundPod, Load, Quantities, add, load_of, quantities
 from webhook.resources import QuantityError, parse_quantity
-from webhook.sizing import Reason, Result, prepare, size, size_unpinned
+from webhook.sizing import Reason, Result, prepare, size, size_without_node
 from webhook.sizing.lint import workload_notes
 from webhook.sizing.result import ANY_NODE
 
@@ -50,20 +50,25 @@ class Planner:
         notes: Sequence[Remark],
         state: ClusterState,
         occupancy: Occupancy,
-        imagined: Collection[str],
+        hypothetical: Collection[str],
     ) -> None:
         self.before: Amounts = {}
         self.after: Amounts = {}
         """The workload's requests on the nodes that exist."""
-        self._candidate, self._state, self._occupancy, self._imagined = candidate, state, occupancy, imagined
+        self._candidate, self._state, self._occupancy, self._hypothetical = (
+            candidate,
+            state,
+            occupancy,
+            hypothetical,
+        )
         self._pod = pod = candidate.pod
         self._namespace = namespace = candidate.metadata.namespace
         self._old_pods = occupancy.old_pods[candidate.identity]
         self._notes = [*notes, *map(Remark.of, workload_notes(candidate.workload, namespace, state))]
-        subject = prepare(pod, namespace, state)
-        self._subject = subject if state.opted_in(namespace, pod.metadata.labels) else None
-        self._unsized = "not opted in" if subject else "no settings"
-        if not subject:
+        prepared = prepare(pod, namespace, state)
+        self._prepared = prepared if state.opted_in(namespace, pod.metadata.labels) else None
+        self._unsized = "not opted in" if prepared else "no settings"
+        if not prepared:
             self._notes.append(Remark("no-settings", "its pods have no settings, and stay as declared"))
         elif opt_in(pod.metadata.labels) is False:
             self._notes.append(Remark(Reason.NO_LABEL, f'pods will not be sized: they have {LABEL}: "false"'))
@@ -74,7 +79,7 @@ class Planner:
 
     def turn(self) -> tuple[bool, int, bool]:
         """Pinned workloads go first, by priority; of equals, those with `fit` take what is left."""
-        fit = bool(self._subject and self._subject.settings_on(None).fit)
+        fit = bool(self._prepared and self._prepared.settings_on(None).fit)
         return not self._candidate.pinned, -(self._pod.spec.priority or 0), fit
 
     def vacate(self) -> None:
@@ -122,7 +127,7 @@ class Planner:
         nodes = self._state.nodes
         names = {node.name for node in eligible_nodes(self._pod.spec, nodes.values())}
         if not self._pod.spec.node_name:
-            names |= {name for name in self._imagined if not nodes[name].labels}
+            names |= {name for name in self._hypothetical if not nodes[name].labels}
         return [nodes[name] for name in sorted(names)]
 
     def _count_old_pods(self, times: int) -> None:
@@ -131,13 +136,13 @@ class Planner:
                 self._occupancy.take(node, load_of(pod).requests, times)
 
     def _outcome_on(self, node: Node) -> _Outcome:
-        if not self._subject:
+        if not self._prepared:
             return self._declared
-        settings, room = self._subject.settings_on(node), self._occupancy.room(node)
+        settings, room = self._prepared.settings_on(node), self._occupancy.room(node)
         left = tuple(room.get(resource) for resource in settings.resources) if settings.fit else ()
-        key = self._subject.basis_key(node, self._state), left
+        key = self._prepared.basis_key(node, self._state), left
         if key not in self._outcomes:
-            self._outcomes[key] = self._outcome(size(self._subject, node, self._state, room))
+            self._outcomes[key] = self._outcome(size(self._prepared, node, self._state, room))
         return self._outcomes[key]
 
     def _outcome(self, result: Result) -> _Outcome:
@@ -162,7 +167,7 @@ class Planner:
                 yield Remark(REFUSED, f"the API server would refuse the pod: for {resource}, {problem}")
 
     def _status(self, outcome: _Outcome, node: str) -> str:
-        return outcome.result.status(node) if self._subject else f"skipped: {self._unsized}"
+        return outcome.result.status(node) if self._prepared else f"skipped: {self._unsized}"
 
     def _plan_on(self, node: Node, outcome: _Outcome, *, reached: bool) -> NodePlan:
         """`reached` is whether a pod ever comes to this size."""
@@ -198,7 +203,7 @@ class Planner:
         for plan, outcome in zip(plans, outcomes, strict=True):
             if plan.fits:
                 self._occupancy.take(plan.node, outcome.load.requests)
-            if plan.node not in self._imagined:
+            if plan.node not in self._hypothetical:
                 add(self.after, outcome.load.requests)
         return all(plan.fits for plan in plans) and (bool(plans) or self._candidate.kind == "DaemonSet")
 
@@ -208,7 +213,9 @@ class Planner:
         Those that run already are taken to stay on their nodes, and further replicas count as admitted.
         """
         admitted = (
-            self._outcome(size_unpinned(self._subject, self._state)) if self._subject else self._declared
+            self._outcome(size_without_node(self._prepared, self._state))
+            if self._prepared
+            else self._declared
         )
         reached = self._reaches_node_size(admitted, outcomes)
         running = sum(map(len, self._old_pods.values()))
@@ -224,11 +231,11 @@ class Planner:
         return Admission(size.containers, size.pod_resources, status, admitted.notes, fits), reached
 
     def _reaches_node_size(self, admitted: _Outcome, outcomes: Sequence[_Outcome]) -> bool:
-        if not self._subject or all(outcome.size == admitted.size for outcome in outcomes):
+        if not self._prepared or all(outcome.size == admitted.size for outcome in outcomes):
             return True
         if not self._state.namespaces.get(self._namespace):
             why = f'namespace {self._namespace} lacks the label {LABEL}: "true"'
-        elif not self._subject.settings_on(None).resize:
+        elif not self._prepared.settings_on(None).resize:
             why = 'it has resize: "false"'
         else:
             return True
@@ -237,7 +244,7 @@ class Planner:
 
 
 @lru_cache(maxsize=4096)
-def _allocatable(shape: Shape) -> Quantities:
+def _allocatable(shape: NodeShape) -> Quantities:
     return quantities({name: shape.allocatable.get(name, 0) for name in (CPU, MEMORY)})
 
 

@@ -6,9 +6,9 @@ from webhook.model.nodes import Amounts
 from webhook.model.pods import Sizes, sizes_of
 from webhook.model.state import ClusterState
 from webhook.reports.plan.result import Rollout
+from webhook.resize.decision import decide
+from webhook.resize.pod import LivePod
 from webhook.resources import Key, Nanos
-from webhook.sizing.resize import decide
-from webhook.sizing.resize_pod import LivePod
 
 _TEMPLATE = "a change to the pod template reaches only new pods"
 _TOLERATED = "it is too small a change for a resize"

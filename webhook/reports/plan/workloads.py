@@ -9,10 +9,10 @@ import msgspec
 from msgspec.structs import replace
 
 from webhook.cluster.files import Files
-from webhook.cluster.kinds import Kind
+from webhook.cluster.kinds import ApiKind
 from webhook.cluster.source import Source
 from webhook.model.defaulting import defaulted
-from webhook.model.eligibility import as_daemon, pinned_node
+from webhook.model.eligibility import as_daemon, target_node
 from webhook.model.names import LABEL, PREFIX
 from webhook.model.objects import Meta, Pod, PodSpec, Toleration, Workload, WorkloadSpec
 from webhook.model.pods import sizes_of
@@ -20,8 +20,8 @@ from webhook.model.state import ClusterState
 from webhook.reports.errors import ReportError
 from webhook.reports.tenants import field_value, require_countable
 from webhook.resources import quoted
-from webhook.sizing.keys import SettingError, Slot, parse_key
-from webhook.sizing.layers import split_annotation
+from webhook.settings.keys import SettingError, Slot, parse_key
+from webhook.settings.layers import split_annotation
 
 log = logging.getLogger(__name__)
 
@@ -44,15 +44,15 @@ class _Workload(Workload):
     spec: _WorkloadSpec = msgspec.field(default_factory=_WorkloadSpec)
 
 
-KINDS: dict[str, Kind[Any]] = {
-    "ds": Kind("DaemonSet", "daemonsets", "apps/v1", _Workload),
-    "deploy": Kind("Deployment", "deployments", "apps/v1", _Workload),
-    "sts": Kind("StatefulSet", "statefulsets", "apps/v1", _Workload),
-    "rs": Kind("ReplicaSet", "replicasets", "apps/v1", _Workload),
-    "rc": Kind("ReplicationController", "replicationcontrollers", "v1", _Workload),
-    "job": Kind("Job", "jobs", "batch/v1", _Workload),
-    "cj": Kind("CronJob", "cronjobs", "batch/v1", _Workload),
-    "po": Kind("Pod", "pods", "v1", _Template),
+KINDS: dict[str, ApiKind[Any]] = {
+    "ds": ApiKind("DaemonSet", "daemonsets", "apps/v1", _Workload),
+    "deploy": ApiKind("Deployment", "deployments", "apps/v1", _Workload),
+    "sts": ApiKind("StatefulSet", "statefulsets", "apps/v1", _Workload),
+    "rs": ApiKind("ReplicaSet", "replicasets", "apps/v1", _Workload),
+    "rc": ApiKind("ReplicationController", "replicationcontrollers", "v1", _Workload),
+    "job": ApiKind("Job", "jobs", "batch/v1", _Workload),
+    "cj": ApiKind("CronJob", "cronjobs", "batch/v1", _Workload),
+    "po": ApiKind("Pod", "pods", "v1", _Template),
 }
 """By kubectl's short name."""
 
@@ -78,7 +78,7 @@ class Candidate(msgspec.Struct):
     @property
     def pinned(self) -> bool:
         """Whether the webhook knows each pod's node."""
-        return self.kind == "DaemonSet" or bool(pinned_node(self.pod.spec))
+        return self.kind == "DaemonSet" or bool(target_node(self.pod.spec))
 
     @property
     def workload(self) -> Workload:
@@ -140,7 +140,7 @@ def _slot(annotation: str) -> Slot | None:
     return None
 
 
-def _kind(word: str) -> Kind[Any]:
+def _kind(word: str) -> ApiKind[Any]:
     spelled = word.lower().partition(".")[0]  # daemonset.apps
     for short, kind in KINDS.items():
         if spelled in (short, kind.plural, kind.name.lower()):
@@ -150,7 +150,7 @@ def _kind(word: str) -> Kind[Any]:
 
 
 def _read(
-    source: Source, kind: Kind[Any], state: ClusterState, namespace: str, name: str | None = None
+    source: Source, kind: ApiKind[Any], state: ClusterState, namespace: str, name: str | None = None
 ) -> list[Candidate]:
     found = []
 

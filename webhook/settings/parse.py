@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from webhook.model.names import CARD, MEMORY, OVERCOMMITTED, STORAGE, VCUDA_CORE
+from webhook.model.notes import Note, Reason
 from webhook.model.validation import grain
 from webhook.resources import (
     LIMITS,
@@ -16,10 +17,9 @@ from webhook.resources import (
     Property,
     ResourceProperties,
 )
-from webhook.sizing.keys import SettingError, Slot, Verb
-from webhook.sizing.layers import MAX_PROBLEMS, Layer
-from webhook.sizing.notes import Note, Reason
-from webhook.sizing.values import Basis, Factor, Formula, ShareOf, Value, Word, parse_value
+from webhook.settings.keys import SettingError, Slot, Verb
+from webhook.settings.layers import MAX_PROBLEMS, Layer
+from webhook.settings.values import Basis, Factor, Formula, ShareOf, Value, Word, parse_value
 
 MAX_RESOURCES = 16
 

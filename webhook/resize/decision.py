@@ -4,14 +4,13 @@ from enum import StrEnum
 
 import msgspec
 
-from webhook.model.eligibility import pinned_node
+from webhook.model.eligibility import target_node
 from webhook.model.names import DECLARED, STATUS
 from webhook.model.nodes import Amounts, Node
+from webhook.model.notes import Note, Reason
 from webhook.model.pods import Qos, Sizes, copied, qos_class, sizes_of
 from webhook.model.state import ClusterState
-from webhook.sizing.notes import Note, Reason
-from webhook.sizing.record import History, is_underway, read_history, read_record, recover_declared
-from webhook.sizing.resize_aim import (
+from webhook.resize.aim import (
     could_grow,
     differing,
     ignore_wobble,
@@ -19,8 +18,9 @@ from webhook.sizing.resize_aim import (
     keep_unshrunk,
     sized_on,
 )
-from webhook.sizing.resize_holds import Hold, Holds
-from webhook.sizing.resize_pod import (
+from webhook.resize.holds import Hold, Holds
+from webhook.resize.in_place import InPlace
+from webhook.resize.pod import (
     DEFERRED,
     INFEASIBLE,
     RESIZE_IN_PROGRESS,
@@ -29,9 +29,9 @@ from webhook.sizing.resize_pod import (
     is_resized_by_other,
     kubelet_answer,
 )
-from webhook.sizing.resize_target import InPlace
+from webhook.sizing.pod import PreparedPod, prepare
+from webhook.sizing.record import History, is_underway, read_history, read_record, recover_declared
 from webhook.sizing.result import Result, take_resource
-from webhook.sizing.subject import Subject, prepare
 
 
 class Verdict(StrEnum):
@@ -72,34 +72,34 @@ def decide(pod: LivePod, state: ClusterState, room: Amounts | None = None) -> De
     meta = pod.metadata
     if meta.deletion_timestamp or pod.status.terminated or not state.opted_in(meta.namespace, meta.labels):
         return Decision(Verdict.IGNORED)
-    subject = prepare(pod, meta.namespace, state)
-    if subject is None:
+    prepared = prepare(pod, meta.namespace, state)
+    if prepared is None:
         return _without_settings(pod)
-    if subject.obstacle:
+    if prepared.obstacle:
         return Decision(Verdict.IGNORED)
-    name = pinned_node(pod.spec)
+    name = target_node(pod.spec)
     node = state.nodes.get(name)
-    if problems := subject.settings_on(node).problems:
-        return _held(subject.current, {}, {Hold.BAD_SETTING: problems[0].message})
+    if problems := prepared.settings_on(node).problems:
+        return _held(prepared.current, {}, {Hold.BAD_SETTING: problems[0].message})
     if not name:
         return Decision(Verdict.IGNORED)
     if node is None:
-        return _held(subject.current, {}, {Hold.NO_NODE: name})
+        return _held(prepared.current, {}, {Hold.NO_NODE: name})
 
     history = read_history(meta.annotations)
-    decision, sized = _aim(subject, node, state, room or {}, history)
-    decision.unconfirmed = bool(history.probation) and not is_confirmed(pod, subject.current)
-    aim, barred = decision.target, _barred(pod, subject, node, state)
-    in_place = InPlace(pod, subject, aim, sized)
+    decision, sized = _aim(prepared, node, state, room or {}, history)
+    decision.unconfirmed = bool(history.probation) and not is_confirmed(pod, prepared.current)
+    aim, barred = decision.target, _barred(pod, prepared, node, state)
+    in_place = InPlace(pod, prepared, aim, sized)
     decision.writable = not barred
     if barred:
-        decision.target = subject.current
-        if aim != subject.current:
+        decision.target = prepared.current
+        if aim != prepared.current:
             decision.holds = {barred: ""} | decision.holds
     else:
         decision.target = in_place.target
     decision.holds |= in_place.holds
-    if decision.target != subject.current:
+    if decision.target != prepared.current:
         decision.verdict = Verdict.RESIZE
         return decision
     decision.holds |= _kubelet_holds(pod, decision)
@@ -108,33 +108,33 @@ def decide(pod: LivePod, state: ClusterState, room: Amounts | None = None) -> De
 
 
 def _aim(
-    subject: Subject, node: Node, state: ClusterState, room: Amounts, history: History
+    prepared: PreparedPod, node: Node, state: ClusterState, room: Amounts, history: History
 ) -> tuple[Decision, set[str]]:
     """A decision whose target is still the whole aim, and the resources that settings size."""
-    current, digest = subject.current, subject.settings_on(node).digest
-    result, sized = sized_on(subject, node, state, room)
-    aim, fit = copied(result.wanted), subject.settings_on(node).fit
-    unshrunk = sized_on(subject, node, state, None)[0].wanted if fit else result.wanted
-    keep_unshrunk(aim, unshrunk, subject)
+    current, digest = prepared.current, prepared.settings_on(node).digest
+    result, sized = sized_on(prepared, node, state, room)
+    aim, fit = copied(result.wanted), prepared.settings_on(node).fit
+    unshrunk = sized_on(prepared, node, state, None)[0].wanted if fit else result.wanted
+    keep_unshrunk(aim, unshrunk, prepared)
     decision = Decision(Verdict.RESIZE, current, copied(aim), aim, {}, result, digest)
     if aim == current == unshrunk:
         return decision, sized
 
-    same_settings = history.settings == digest and not is_underway(subject.record)
+    same_settings = history.settings == digest and not is_underway(prepared.record)
     for _, resource in differing(aim, current):
         if resource not in sized:
             take_resource(aim, resource, current)
             decision.holds.setdefault(Hold.NOT_SIZED, _why_unsized(result.notes, resource))
     before, after = qos_class(current), qos_class(aim)
     if same_settings:
-        ignore_wobble(aim, subject, node, state, room)
-    decision.holds |= keep_for_dropped_per(aim, subject, node, same_settings=same_settings)
+        ignore_wobble(aim, prepared, node, state, room)
+    decision.holds |= keep_for_dropped_per(aim, prepared, node, same_settings=same_settings)
     if before not in (after, Qos.BEST_EFFORT):  # that class has a hold of its own
         decision.holds[Hold.QOS_CLASS] = f"{before} to {after}"
     if fit:
         if same_settings:
-            ignore_wobble(unshrunk, subject, node, state, None)
-        decision.could_grow = could_grow(aim, unshrunk, subject)
+            ignore_wobble(unshrunk, prepared, node, state, None)
+        decision.could_grow = could_grow(aim, unshrunk, prepared)
     return decision, sized
 
 
@@ -143,12 +143,12 @@ def _why_unsized(notes: tuple[Note, ...], resource: str) -> str:
     return next((note.message for note in causes), f"no setting names {resource}")
 
 
-def _barred(pod: LivePod, subject: Subject, node: Node, state: ClusterState) -> Hold | None:
-    if not subject.settings_on(node).resize:
+def _barred(pod: LivePod, prepared: PreparedPod, node: Node, state: ClusterState) -> Hold | None:
+    if not prepared.settings_on(node).resize:
         return Hold.OPTED_OUT
-    if is_resized_by_other(pod, subject.current, subject.record):
+    if is_resized_by_other(pod, prepared.current, prepared.record):
         return Hold.RESIZED_BY_OTHER
-    if not subject.policy and " by policy " in pod.metadata.annotations.get(STATUS, "").partition(":")[0]:
+    if not prepared.policy and " by policy " in pod.metadata.annotations.get(STATUS, "").partition(":")[0]:
         return Hold.SETTINGS_GONE  # its annotations alone may lack the policy's bounds
     if not state.namespaces.get(pod.metadata.namespace):
         return Hold.NAMESPACE

@@ -3,9 +3,9 @@ import pytest
 
 from tests.builders import container, pod, resources, sidecar
 from tests.resizer.pods import Cluster, running, stored
-from webhook.controllers.slim import slim
-from webhook.sizing.resize import decide
-from webhook.sizing.resize_pod import LivePod
+from webhook.controllers.trim import trim
+from webhook.resize.decision import decide
+from webhook.resize.pod import LivePod
 
 APP = container(
     "app", "cpu=100m", resizePolicy=[{"resourceName": "memory", "restartPolicy": "RestartContainer"}]
@@ -36,11 +36,11 @@ def live(subject, name="p", **metadata):
 )
 def test_a_slim_pod_gets_the_same_decision(subject):
     state = Cluster().state
-    assert decide(slim(subject), state) == decide(subject, state)
+    assert decide(trim(subject), state) == decide(subject, state)
 
 
 def test_equal_parts_are_held_once_and_others_annotations_not_at_all():
-    one, other = (slim(live(pod(WHOLE | {"example.com/large": "x" * 9999}, APP), name)) for name in "ab")
+    one, other = (trim(live(pod(WHOLE | {"example.com/large": "x" * 9999}, APP), name)) for name in "ab")
     assert one.spec.containers is other.spec.containers
     assert one.status is other.status
     assert one.metadata.labels is other.metadata.labels

@@ -8,9 +8,9 @@ from typing import Any, Generic, TypeVar
 
 from webhook.cluster.client import Client, Query
 from webhook.cluster.errors import ApiError, ClusterError
-from webhook.cluster.kinds import Kind
+from webhook.cluster.kinds import ApiKind
 from webhook.model.objects import Object
-from webhook.model.state import Table
+from webhook.model.state import Store
 from webhook.resources import QuantityError
 
 log = logging.getLogger(__name__)
@@ -21,14 +21,14 @@ ABSENT_SECONDS = 5  # between looks for a CRD that is not installed
 MAX_BACKOFF_SECONDS = 5
 
 
-class Mirror(Generic[T]):
+class Informer(Generic[T]):
     """List, then watch, for ever. The table keeps its last contents while the API server is away."""
 
     def __init__(
         self,
         client: Client,
-        kind: Kind[T],
-        table: Table[T, Any],
+        kind: ApiKind[T],
+        table: Store[T, Any],
         namespace: str = "",
         query: Query | None = None,
     ) -> None:

@@ -37,7 +37,7 @@ class Slot(NamedTuple):
     resource: str
 
 
-class Key(NamedTuple):
+class SettingKey(NamedTuple):
     slot: Slot
     is_fraction: bool
 
@@ -90,7 +90,7 @@ def container_resource(text: str) -> str | None:
 
 
 @lru_cache(maxsize=1024)
-def parse_key(container: str, text: str) -> Key:
+def parse_key(container: str, text: str) -> SettingKey:
     if len(container) + len(text) > MAX_KEY_LENGTH:
         raise SettingError(f"a key has at most {MAX_KEY_LENGTH} characters")
     for form, (verb, side) in FORMS.items():
@@ -100,7 +100,7 @@ def parse_key(container: str, text: str) -> Key:
             continue
         if container and not resource:
             raise SettingError(f"{verb} is for the whole pod; drop the container's name")
-        return Key(Slot(container, verb, side, resource), form.endswith("-fraction"))
+        return SettingKey(Slot(container, verb, side, resource), form.endswith("-fraction"))
     raise SettingError("unknown key" + _suggestion(text))
 
 

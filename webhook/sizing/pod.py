@@ -2,27 +2,27 @@
 
 import msgspec
 
-from webhook.model.limit_ranges import Limits
+from webhook.model.limit_ranges import NamespaceLimits
 from webhook.model.names import MIRROR, VPA_UPDATES
-from webhook.model.nodes import Node, Shape
+from webhook.model.nodes import Node, NodeShape
+from webhook.model.notes import Note, Reason
 from webhook.model.objects import Pod
 from webhook.model.pods import Holder, Sizes, holders, properties_of
 from webhook.model.state import ClusterState
 from webhook.model.topology import Numa
 from webhook.resources import QuantityError
-from webhook.sizing.layers import Layer, annotation_layer
-from webhook.sizing.notes import Note, Reason
-from webhook.sizing.policies import Policy, matching_policies
+from webhook.settings.layers import Layer, annotation_layer
+from webhook.settings.parse import Settings, bad_settings, parse_settings
+from webhook.settings.policies import Policy, matching_policies
 from webhook.sizing.record import Record, read_record, recover_declared
-from webhook.sizing.settings import Settings, bad_settings, parse_settings
 
 MAX_CONTAINERS = 512
 MAX_VALUES = 4096
 
 
-class Subject(msgspec.Struct, gc=False):
+class PreparedPod(msgspec.Struct, gc=False):
     pod: Pod
-    limits: Limits
+    limits: NamespaceLimits
     annotations: Layer
     policy: Policy | None
     holders: list[Holder] = []
@@ -57,27 +57,27 @@ class Subject(msgspec.Struct, gc=False):
             self._settings[variant] = settings
         return self._settings[variant]
 
-    def basis_key(self, node: Node, state: ClusterState) -> tuple[Shape, Numa | None, int]:
+    def basis_key(self, node: Node, state: ClusterState) -> tuple[NodeShape, Numa | None, int]:
         """Equal for nodes on which this pod gets an equal result, `fit` aside."""
         return node.shape, state.topologies.get(node.name), self.variant_on(node)
 
 
-def prepare(pod: Pod, namespace: str, state: ClusterState) -> Subject | None:
+def prepare(pod: Pod, namespace: str, state: ClusterState) -> PreparedPod | None:
     """None for a pod that is not ours to size. The API server has defaulted the pod already."""
     annotations = pod.metadata.annotations
     layer = annotation_layer(annotations)
     policies = matching_policies(state, namespace, pod.metadata.labels)
     if not (layer or policies) or MIRROR in annotations:
         return None
-    subject = Subject(pod, state.limits(namespace), layer, policies[0] if policies else None)
-    subject.obstacle = _read_sizes(subject)
+    prepared = PreparedPod(pod, state.limits(namespace), layer, policies[0] if policies else None)
+    prepared.obstacle = _read_sizes(prepared)
     if VPA_UPDATES in annotations:
-        subject.obstacle = Note(Reason.VPA, "the Vertical Pod Autoscaler manages this pod")
-    return subject
+        prepared.obstacle = Note(Reason.VPA, "the Vertical Pod Autoscaler manages this pod")
+    return prepared
 
 
-def _read_sizes(subject: Subject) -> Note | None:
-    spec = subject.pod.spec
+def _read_sizes(prepared: PreparedPod) -> Note | None:
+    spec = prepared.pod.spec
     if len(spec.containers) + len(spec.init_containers) > MAX_CONTAINERS:
         return Note(Reason.TOO_LARGE, f"the pod has more than {MAX_CONTAINERS} containers")
     current: Sizes = {}
@@ -94,8 +94,8 @@ def _read_sizes(subject: Subject) -> Note | None:
             return Note(Reason.UNREADABLE, f"cannot read the pod's resources: {error}")
         if size.nanos and min(size.nanos.values()) < 0:
             return Note(Reason.UNREADABLE, "the pod declares a negative quantity")
-    subject.holders = held_by
-    subject.current = current
-    subject.record = read_record(subject.pod.metadata.annotations)
-    subject.declared = recover_declared(current, subject.record) if subject.record else current
+    prepared.holders = held_by
+    prepared.current = current
+    prepared.record = read_record(prepared.pod.metadata.annotations)
+    prepared.declared = recover_declared(current, prepared.record) if prepared.record else current
     return None

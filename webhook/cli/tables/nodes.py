@@ -3,8 +3,8 @@
 import sys
 from collections.abc import Iterator, Mapping
 
-from webhook.cli.amounts import counted, percent, short
-from webhook.cli.table import Cell, Styled, paragraphs, sentence, table
+from webhook.cli.tables.amounts import counted, percent, short
+from webhook.cli.tables.layout import Cell, Styled, paragraphs, sentence, table
 from webhook.model.names import CPU, MEMORY, OVERCOMMITTED
 from webhook.reports.nodes import Allocation, NodeReport, total
 from webhook.reports.tenants import POD_SLOTS

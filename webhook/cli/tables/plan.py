@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
-from webhook.cli.amounts import counted, percent, short, some
-from webhook.cli.table import Cell, Row, Styled, paragraphs, sentence, table
+from webhook.cli.tables.amounts import counted, percent, short, some
+from webhook.cli.tables.layout import Cell, Row, Styled, paragraphs, sentence, table
 from webhook.model.names import CPU, MEMORY
 from webhook.model.objects import Resources
 from webhook.model.pods import POD_LEVEL

@@ -5,10 +5,10 @@ from typing import TypeVar
 
 import msgspec
 
-from webhook.model.eligibility import pinned_node
+from webhook.model.eligibility import target_node
 from webhook.model.names import MIRROR, ORIGINAL_PREFIX, PREFIX, VPA_UPDATES
 from webhook.model.objects import Container, OwnerReference, PodSpec
-from webhook.sizing.resize_pod import READY, RESIZE_IN_PROGRESS, RESIZE_PENDING, LiveMeta, LivePod, LiveStatus
+from webhook.resize.pod import READY, RESIZE_IN_PROGRESS, RESIZE_PENDING, LiveMeta, LivePod, LiveStatus
 
 T = TypeVar("T")
 
@@ -16,7 +16,7 @@ MAX_SHARED_BYTES = 4096  # so that the cache, which outlives the pods, stays sma
 _CONDITIONS = (READY, RESIZE_PENDING, RESIZE_IN_PROGRESS)
 
 
-def slim(pod: LivePod) -> LivePod:
+def trim(pod: LivePod) -> LivePod:
     meta, spec, status = pod.metadata, pod.spec, pod.status
     annotations = {
         _shared(key, str): _shared(value, str)
@@ -43,7 +43,7 @@ def slim(pod: LivePod) -> LivePod:
             spec.resources,
             spec.overhead,
             spec.node_name,
-            affinity=spec.affinity if not spec.node_name and pinned_node(spec) else None,
+            affinity=spec.affinity if not spec.node_name and target_node(spec) else None,
         ),
         _shared(
             LiveStatus(status.phase, conditions, status.container_statuses, status.init_container_statuses),

@@ -4,8 +4,8 @@ import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from webhook.cluster.files_documents import STDIN, Document, FileError, Header, objects_in
-from webhook.cluster.kinds import Kind
+from webhook.cluster.files.documents import STDIN, Document, FileError, Header, objects_in
+from webhook.cluster.kinds import ApiKind
 from webhook.cluster.source import Source, T, hand_over
 from webhook.model.objects import Meta, Pod
 from webhook.resources import QuantityError
@@ -38,7 +38,7 @@ class Files(Source):
 
     def read(
         self,
-        kind: Kind[T],
+        kind: ApiKind[T],
         into: Callable[[T], object],
         namespace: str = "",
         hint: Mapping[str, str] | None = None,
@@ -52,7 +52,7 @@ class Files(Source):
                     raise document.quantity_error(error) from error
         return bool(documents)
 
-    def _documents(self, kind: Kind[T]) -> dict[tuple[str, str], Document]:
+    def _documents(self, kind: ApiKind[T]) -> dict[tuple[str, str], Document]:
         """A slip in `kind` or `apiVersion` must not make an object vanish from a report."""
         found: dict[tuple[str, str], Document] = {}
         for (group, name), documents in self._kinds.items():
@@ -86,7 +86,7 @@ def _files(path: Path, recursive: bool) -> Iterator[Path]:
             yield file
 
 
-def _decoded(kind: Kind[T], document: Document, namespace: str) -> T:
+def _decoded(kind: ApiKind[T], document: Document, namespace: str) -> T:
     try:
         obj = document.decode(kind.struct)
     except RecursionError:

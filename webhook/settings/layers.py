@@ -11,10 +11,10 @@ import msgspec
 from webhook.model.names import ORIGINAL_PREFIX, PREFIX
 from webhook.model.objects import Override, PolicySpec
 from webhook.resources import quoted
-from webhook.sizing.keys import Key, SettingError, Slot, parse_key
+from webhook.settings.keys import SettingError, SettingKey, Slot, parse_key
 
 if TYPE_CHECKING:
-    from webhook.sizing.settings import Settings
+    from webhook.settings.parse import Settings
 
 MAX_KEYS = 256
 MAX_PROBLEMS = 5
@@ -23,8 +23,8 @@ _OUTPUTS = {prefix + name for prefix in (PREFIX, ORIGINAL_PREFIX) for name in ("
 _MAX_REMEMBERED = 2048  # characters of settings; longer ones would make the cache large
 
 
-class Entry(NamedTuple):
-    key: Key
+class Setting(NamedTuple):
+    key: SettingKey
     spelling: str
     """The key as its author wrote it."""
     value: str
@@ -34,7 +34,7 @@ class Entry(NamedTuple):
 
 
 class Layer(msgspec.Struct, gc=False):
-    entries: dict[Slot, Entry] = {}
+    entries: dict[Slot, Setting] = {}
     problems: list[str] = []
     parsed: "Settings | None" = None
     """Kept by `parse_settings`. Pods of one workload or one policy share their layer."""
@@ -51,7 +51,7 @@ class Layer(msgspec.Struct, gc=False):
         if len(self.problems) >= MAX_PROBLEMS:  # a suggestion is slow to find
             return
         try:
-            entry = Entry(parse_key(container, name), spelling, value)
+            entry = Setting(parse_key(container, name), spelling, value)
         except SettingError as error:
             self.problems.append(f"{_setting(spelling, value)}: {error}")
             return

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from tests.builders import admit, container, pod
+from webhook.settings.keys import FORMS
+from webhook.settings.values import Basis, Word
 from webhook.sizing import Reason
-from webhook.sizing.keys import FORMS
-from webhook.sizing.values import Basis, Word
 
 ORIGINAL = "node-specific-sizing.manomano.tech/"
 AGENT = container("a", "cpu=100m memory=100Mi")

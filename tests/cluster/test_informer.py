@@ -10,8 +10,8 @@ from aiohttp import web
 from tests.builders import node
 from webhook.cluster.connection import connect
 from webhook.cluster.errors import ApiError
+from webhook.cluster.informer import Informer
 from webhook.cluster.kinds import NODES
-from webhook.cluster.watch import Mirror
 from webhook.model.state import ClusterState
 
 
@@ -44,9 +44,9 @@ def mirrored(kubeconfig, aiohttp_raw_server):
 
         server, nodes = await aiohttp_raw_server(handle), ClusterState().nodes
         async with connect(kubeconfig("stub", str(server.make_url("")))) as client:
-            mirror = Mirror(client, NODES, nodes)
-            task = asyncio.create_task(mirror.run())
-            await until(mirror.synced.is_set)
+            informer = Informer(client, NODES, nodes)
+            task = asyncio.create_task(informer.run())
+            await until(informer.synced.is_set)
             yield nodes, chunks.put_nowait
             assert not task.done()
             task.cancel()

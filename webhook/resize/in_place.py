@@ -3,12 +3,12 @@
 from webhook.model.names import CPU, MEMORY
 from webhook.model.pods import POD_LEVEL, Qos, Sizes, copied, long_running, properties_of, qos_class
 from webhook.model.validation import violation
+from webhook.resize.aim import differing
+from webhook.resize.holds import Hold, Holds
+from webhook.resize.pod import INFEASIBLE, RESIZABLE, LivePod, kubelet_answer, started, statuses
 from webhook.resources import LIMITS, MEBI, MILLI, REQUESTS, SIDES, ResourceProperties
-from webhook.sizing.resize_aim import differing
-from webhook.sizing.resize_holds import Hold, Holds
-from webhook.sizing.resize_pod import INFEASIBLE, RESIZABLE, LivePod, kubelet_answer, started, statuses
+from webhook.sizing.pod import PreparedPod
 from webhook.sizing.result import take_resource
-from webhook.sizing.subject import Subject
 
 _UNITS = {CPU: MILLI, MEMORY: MEBI}
 
@@ -16,10 +16,10 @@ _UNITS = {CPU: MILLI, MEMORY: MEBI}
 class InPlace:
     """Cuts `aim` down to `target`, and says in `holds` what was cut. Only `sized` resources may move."""
 
-    def __init__(self, pod: LivePod, subject: Subject, aim: Sizes, sized: set[str]) -> None:
+    def __init__(self, pod: LivePod, prepared: PreparedPod, aim: Sizes, sized: set[str]) -> None:
         self.target = copied(aim)
         self.holds: Holds = {}
-        self._pod, self._subject, self._current, self._sized = pod, subject, subject.current, sized
+        self._pod, self._prepared, self._current, self._sized = pod, prepared, prepared.current, sized
         self._started = started(pod)
         self._restarting = {
             (container.name, policy.resource_name)
@@ -101,7 +101,7 @@ class InPlace:
                 if (container.name, resource) not in self._restarting:
                     values = self.target[container.name].nanos
                     values[LIMITS, resource] += _UNITS[resource]
-                    if not violation(spec, self.target, resource, self._subject.limits):
+                    if not violation(spec, self.target, resource, self._prepared.limits):
                         return
                     values[LIMITS, resource] -= _UNITS[resource]
 
@@ -121,7 +121,7 @@ class InPlace:
 
     def _keep_valid(self) -> None:
         """LimitRanges judge the whole resized pod, and fill in their defaults first."""
-        spec, limits = self._pod.spec, self._subject.limits
+        spec, limits = self._pod.spec, self._prepared.limits
         for resource in {resource for _, resource in differing(self.target, self._current)}:
             if problem := violation(spec, self.target, resource, limits):
                 self._hold(Hold.LIMIT_RANGE, problem, resource)

@@ -20,7 +20,7 @@ from webhook.resources import (
     parse_quantity,
     quoted,
 )
-from webhook.sizing.keys import Key, SettingError, Verb, container_resource
+from webhook.settings.keys import SettingError, SettingKey, Verb, container_resource
 
 MAX_VALUE_LENGTH = 1024
 _LARGEST_SLIP = 65536 * ONE  # a maximum of so few bytes has lost its unit, and would starve the container
@@ -74,7 +74,7 @@ _CONTAINER_NAME = re.compile(r"[a-z0-9](?:[a-z0-9-]*[a-z0-9])?")
 
 
 @lru_cache(maxsize=1024)
-def parse_value(key: Key, text: str) -> Value:
+def parse_value(key: SettingKey, text: str) -> Value:
     if len(text) > MAX_VALUE_LENGTH:
         raise SettingError(f"a value has at most {MAX_VALUE_LENGTH} characters")
     text = text.strip()

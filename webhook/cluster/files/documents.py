@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from webhook.cluster.errors import ClusterError
-from webhook.cluster.files_yaml import Step, YamlError, line_of, to_json
+from webhook.cluster.files.yaml_to_json import Step, YamlError, line_of, to_json
 from webhook.model.objects import Fields
 from webhook.resources import QuantityError, parse_quantity, quoted
 

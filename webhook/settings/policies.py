@@ -7,8 +7,8 @@ from webhook.model.objects import LabelSelector, PolicySpec
 from webhook.model.selectors import selects
 from webhook.model.state import ClusterState
 from webhook.resources import quoted
-from webhook.sizing.layers import MAX_PROBLEMS, Layer, policy_layer
-from webhook.sizing.settings import parse_settings
+from webhook.settings.layers import MAX_PROBLEMS, Layer, policy_layer
+from webhook.settings.parse import parse_settings
 
 MAX_OVERRIDES = 64
 
