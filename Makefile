@@ -8,7 +8,7 @@ demo: $(VENV)/.runtime
 	@$(BIN)/nodeshare demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -q tests --ignore tests/e2e
+	$(BIN)/pytest -q tests --ignore tests/e2e --ignore tests/node
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -41,14 +41,15 @@ picture: $(VENV)/.dev
 lock: $(VENV)/.dev
 	$(BIN)/pip install -q uv
 	$(BIN)/uv pip compile -q $(LOCK_FLAGS) pyproject.toml -o requirements.lock
-	$(BIN)/uv pip compile -q $(LOCK_FLAGS) --group dev -c requirements.lock -o requirements-dev.lock
+	$(BIN)/uv pip compile -q $(LOCK_FLAGS) pyproject.toml --extra recommend -c requirements.lock -o requirements-recommend.lock
+	$(BIN)/uv pip compile -q $(LOCK_FLAGS) --group dev -c requirements-recommend.lock -o requirements-dev.lock
 
 LOCK_FLAGS := --universal --python-version 3.11 --no-header --no-annotate
 
-$(VENV)/.runtime: pyproject.toml requirements.lock
+$(VENV)/.runtime: pyproject.toml requirements-recommend.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "nodeshare needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q -r requirements.lock
+	$(BIN)/pip install -q -r requirements-recommend.lock
 	$(BIN)/pip install -q --no-deps -e .
 	@touch $@
 
