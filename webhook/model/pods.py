@@ -81,6 +81,21 @@ def copied(sizes: Sizes) -> Sizes:
     return {name: size.copy() for name, size in sizes.items()}
 
 
+def differing(ours: Sizes, theirs: Sizes) -> list[Key]:
+    """The requests and limits in which any container differs, sorted."""
+    return sorted({key for name, size in ours.items() for key in size.differing(theirs[name])})
+
+
+def with_keys(sizes: Sizes, keys: list[Key], source: Sizes) -> Sizes:
+    """In every container, these requests and limits become those of `source`."""
+    return {name: size.taking(keys, source[name]) for name, size in sizes.items()}
+
+
+def with_resource(sizes: Sizes, resource: str, source: Sizes) -> Sizes:
+    """In every container, the request and the limit of one resource become those of `source`."""
+    return with_keys(sizes, [(REQUESTS, resource), (LIMITS, resource)], source)
+
+
 def with_sizes(spec: PodSpec, sizes: Sizes) -> PodSpec:
     def resized(containers: tuple[Container, ...]) -> tuple[Container, ...]:
         return tuple(replace(each, resources=resources_of(sizes[each.name])) for each in containers)

@@ -81,7 +81,9 @@ class Numa(msgspec.Struct, eq=False, gc=False):
         for zone in topology.numa_zones:
             for resource in zone.resources:
                 with suppress(QuantityError):  # `nodeshare topology` names what is malformed
-                    amounts.append((resource.name, parse_quantity(resource.allocatable)))
+                    # A zone without a resource, such as memory-only or empty, does not count for it.
+                    if (nanos := parse_quantity(resource.allocatable)) > 0:
+                        amounts.append((resource.name, nanos))
         return _numa(tuple(sorted(amounts)), topology.policy == SINGLE_NUMA_NODE, topology.scope == "pod")
 
 

@@ -14,6 +14,7 @@ from webhook.resources.binding import (
     property_json_path,
     resources_json_path,
 )
+from webhook.resources.frozen import Frozen
 from webhook.resources.quantity import (
     LARGEST,
     MEBI,
@@ -45,6 +46,7 @@ __all__ = [
     "SIDES",
     "AlgebraError",
     "Binding",
+    "Frozen",
     "Key",
     "Kind",
     "Nanos",

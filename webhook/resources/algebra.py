@@ -2,16 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
-from typing import Self
-
-import msgspec
+from typing import Final
 
 from webhook.resources.binding import (
     LIMITS,
     POD_MAXIMUM,
     POD_MINIMUM,
     REQUESTS,
-    SIDES,
     Binding,
     Kind,
     Property,
@@ -20,32 +17,41 @@ from webhook.resources.quantity import ONE, Nanos, Quantity, exact, parse_fracti
 
 Key = tuple[Property, str]
 
+_NO_KEYS: Final[frozenset[Key]] = frozenset()
+
 
 class AlgebraError(ArithmeticError):
     """The operation has no result for these operands."""
 
 
-class ResourceProperties(msgspec.Struct, gc=False):
+class ResourceProperties:
     """At most one binding per (property, resource). `bind` and `take` change the set; all else is pure."""
 
-    nanos: dict[Key, Nanos] = {}
-    fractions: frozenset[Key] = frozenset()
-    """The keys of kind `fraction`. All others are quantities."""
+    __slots__ = ("fractions", "nanos")
+
+    def __init__(self, nanos: dict[Key, Nanos] | None = None, fractions: frozenset[Key] = _NO_KEYS) -> None:
+        self.nanos: dict[Key, Nanos] = {} if nanos is None else nanos
+        self.fractions = fractions
+        """The keys of kind `fraction`. All others are quantities."""
 
     @classmethod
     def from_resources(
         cls, requests: Mapping[str, Quantity] | None = None, limits: Mapping[str, Quantity] | None = None
-    ) -> Self:
+    ) -> "ResourceProperties":
         """From the two maps of a container's `resources`."""
         nanos: dict[Key, Nanos] = {}
-        for side, quantities in ((REQUESTS, requests), (LIMITS, limits)):
-            if quantities:
-                for resource, quantity in quantities.items():
-                    nanos[side, resource] = parse_quantity(quantity)
-        return cls(nanos)
+        if requests:
+            for resource, quantity in requests.items():
+                nanos[REQUESTS, resource] = parse_quantity(quantity)
+        if limits:
+            for resource, quantity in limits.items():
+                nanos[LIMITS, resource] = parse_quantity(quantity)
+        return ResourceProperties(nanos)
 
-    def bind(self, kind: Kind, prop: Property, resource: str, value: int | Fraction | str) -> Self:
-        """Bind a number of cores, bytes or wholes, or a string that is parsed by `kind`."""
+    def bind(
+        self, kind: Kind | str, prop: Property | str, resource: str, value: object
+    ) -> "ResourceProperties":
+        """Bind an `int` or a `Fraction` of cores, bytes or wholes, or a string that is parsed by `kind`."""
         if isinstance(value, str):
             nanos = parse_fraction(value) if kind == Kind.FRACTION else parse_quantity(value)
         elif isinstance(value, int | Fraction):
@@ -57,27 +63,85 @@ class ResourceProperties(msgspec.Struct, gc=False):
         self.fractions = self.fractions | {key} if kind == Kind.FRACTION else self.fractions - {key}
         return self
 
-    def get(self, prop: Property, resource: str) -> Binding | None:
-        return self._binding((prop, resource)) if (prop, resource) in self.nanos else None
-
     def take(self, key: Key, source: "ResourceProperties") -> None:
-        """Make one quantity that of `source`; where `source` has none, remove it."""
+        """Make one binding that of `source`, kind and all; where `source` has none, remove it."""
         if key in source.nanos:
             self.nanos[key] = source.nanos[key]
         else:
             self.nanos.pop(key, None)
+        if self.fractions or source.fractions:
+            self.fractions = self.fractions - {key} | source.fractions & {key}
+
+    def get(self, prop: Property | str, resource: str) -> Binding | None:
+        key = (Property(prop), resource)
+        return self._binding(key) if key in self.nanos else None
+
+    def find(self, key: Key) -> Nanos | None:
+        return self.nanos.get(key)
+
+    def amount(self, key: Key) -> Nanos:
+        """A missing value counts as 0, as it does for the scheduler."""
+        return self.nanos.get(key, 0)
+
+    def keys(self) -> list[Key]:
+        return list(self.nanos)
+
+    def differing(self, other: "ResourceProperties") -> list[Key]:
+        """The keys whose values differ, or that only one of the two has."""
+        ours, theirs = self.nanos, other.nanos
+        changed = [key for key, nanos in ours.items() if theirs.get(key) != nanos]
+        return changed + [key for key in theirs if key not in ours]
 
     def copy(self) -> "ResourceProperties":
         return ResourceProperties(self.nanos.copy(), self.fractions)
 
+    def with_amount(self, key: Key, nanos: Nanos) -> "ResourceProperties":
+        changed = self.copy()
+        changed.nanos[key] = nanos
+        return changed
+
+    def without(self, key: Key) -> "ResourceProperties":
+        return self.taking([key], ResourceProperties())
+
+    def taking(self, keys: list[Key], source: "ResourceProperties") -> "ResourceProperties":
+        """A copy on which `take` was called for each key."""
+        changed = self.copy()
+        for key in keys:
+            changed.take(key, source)
+        return changed
+
+    def only(self, prop: Property) -> "ResourceProperties":
+        nanos = {key: nanos for key, nanos in self.nanos.items() if key[0] is prop}
+        return ResourceProperties(nanos, self.fractions.intersection(nanos))
+
     def __iter__(self) -> Iterator[Binding]:
-        return map(self._binding, self.nanos)
+        return iter([self._binding(key) for key in self.nanos])
+
+    def __contains__(self, item: object) -> bool:
+        """Of a key, or of a binding."""
+        return (
+            self.get(item.property, item.resource) == item
+            if isinstance(item, Binding)
+            else item in self.nanos
+        )
 
     def __len__(self) -> int:
         return len(self.nanos)
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, ResourceProperties):
+            return False
+        return self.nanos == other.nanos and self.fractions == other.fractions
+
     def __str__(self) -> str:
         return ", ".join(sorted(map(str, self))) or "(none)"
+
+    def __repr__(self) -> str:
+        return f"<ResourceProperties {self}>"
+
+    def __or__(self, other: "ResourceProperties") -> "ResourceProperties":
+        """The union; of values in both, the other's wins."""
+        return self.taking(other.keys(), other)
 
     def __add__(self, other: "ResourceProperties") -> "ResourceProperties":
         """The union; values in both are summed."""
@@ -85,21 +149,22 @@ class ResourceProperties(msgspec.Struct, gc=False):
         nanos = self.nanos.copy()
         for key, theirs in other.nanos.items():
             nanos[key] = nanos.get(key, 0) + theirs
-        return ResourceProperties(nanos, self.fractions | other.fractions)
+        return ResourceProperties(
+            nanos, self.fractions | other.fractions if other.fractions else self.fractions
+        )
 
     def __sub__(self, other: "ResourceProperties") -> "ResourceProperties":
         """What `self` has, less the other's value where it has one."""
         self._require_equal_kinds(other)
-        theirs = other.nanos
         return ResourceProperties(
-            {key: n - theirs.get(key, 0) for key, n in self.nanos.items()}, self.fractions
+            {key: n - other.amount(key) for key, n in self.nanos.items()}, self.fractions
         )
 
     def __mul__(self, other: "ResourceProperties") -> "ResourceProperties":
         """What both have. Only a product of two fractions is a fraction."""
         theirs = other.nanos
         nanos = {key: exact(n * theirs[key], ONE) for key, n in self.nanos.items() if key in theirs}
-        return ResourceProperties(nanos, self.fractions & other.fractions)
+        return ResourceProperties(nanos, self.fractions & other.fractions if other.fractions else _NO_KEYS)
 
     def __truediv__(self, other: "ResourceProperties") -> "ResourceProperties":
         """What `self` has. Equal kinds give a fraction, mixed kinds a quantity."""
@@ -126,27 +191,32 @@ class ResourceProperties(msgspec.Struct, gc=False):
 
     def clamp(self, bounds: "ResourceProperties") -> "ResourceProperties":
         """Requests and limits, moved between the `pod-minimum` and `pod-maximum` of `bounds`."""
-        nanos, bound = self.nanos.copy(), bounds.nanos.get
+        clamped = self.copy()
         for key, value in self.nanos.items():
-            if key[0] in SIDES:
-                if value < (minimum := bound((POD_MINIMUM, key[1]), value)):
-                    value = nanos[key] = minimum
-                if value > (maximum := bound((POD_MAXIMUM, key[1]), value)):
-                    nanos[key] = maximum
-        return ResourceProperties(nanos, self.fractions)
+            if key[0] is REQUESTS or key[0] is LIMITS:
+                minimum, maximum = bounds.find((POD_MINIMUM, key[1])), bounds.find((POD_MAXIMUM, key[1]))
+                if minimum is not None and value < minimum:
+                    value = clamped.nanos[key] = minimum
+                if maximum is not None and value > maximum:
+                    clamped.nanos[key] = maximum
+        return clamped
 
     def force_limit_above_request(self) -> "ResourceProperties":
         """A limit below its request is raised to it."""
-        nanos = self.nanos.copy()
-        for (prop, resource), limit in self.nanos.items():
-            if prop is LIMITS and nanos.get((REQUESTS, resource), limit) > limit:
-                nanos[LIMITS, resource] = nanos[REQUESTS, resource]
-        return ResourceProperties(nanos, self.fractions)
+        raised = self.copy()
+        for key, limit in self.nanos.items():
+            if key[0] is LIMITS and (request := self.nanos.get((REQUESTS, key[1]), limit)) > limit:
+                raised.nanos[key] = request
+        return raised
 
     def _binding(self, key: Key) -> Binding:
-        return Binding(Kind.FRACTION if key in self.fractions else Kind.QUANTITY, *key, self.nanos[key])
+        kind = Kind.FRACTION if key in self.fractions else Kind.QUANTITY
+        return Binding(kind, key[0], key[1], self.nanos[key])
 
     def _require_equal_kinds(self, other: "ResourceProperties") -> None:
-        for prop, resource in self.fractions ^ other.fractions:
-            if (prop, resource) in self.nanos and (prop, resource) in other.nanos:
-                raise AlgebraError(f"{prop}.{resource} is a fraction on one side and a quantity on the other")
+        if self.fractions != other.fractions:
+            for key in self.fractions ^ other.fractions:
+                if key in self.nanos and key in other.nanos:
+                    raise AlgebraError(
+                        f"{key[0]}.{key[1]} is a fraction in one set and a quantity in the other"
+                    )

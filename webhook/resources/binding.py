@@ -3,9 +3,9 @@
 from enum import StrEnum
 from fractions import Fraction
 from functools import lru_cache
+from typing import Final
 
-import msgspec
-
+from webhook.resources.frozen import Frozen
 from webhook.resources.quantity import ONE, Nanos, format_fraction, format_quantity
 
 
@@ -29,11 +29,11 @@ class Place(StrEnum):
     POD = "pod"
 
 
-REQUESTS = Property.REQUESTS
-LIMITS = Property.LIMITS
-POD_MINIMUM = Property.POD_MINIMUM
-POD_MAXIMUM = Property.POD_MAXIMUM
-SIDES = (REQUESTS, LIMITS)
+REQUESTS: Final = Property.REQUESTS
+LIMITS: Final = Property.LIMITS
+POD_MINIMUM: Final = Property.POD_MINIMUM
+POD_MAXIMUM: Final = Property.POD_MAXIMUM
+SIDES: Final = (REQUESTS, LIMITS)
 
 
 def resources_json_path(index: int, place: Place) -> str:
@@ -49,7 +49,7 @@ def property_json_path(side: Property, resource: str, index: int, place: Place) 
     return f"{resources_json_path(index, place)}/{side}/{resource.replace('~', '~0').replace('/', '~1')}"
 
 
-class Binding(msgspec.Struct, frozen=True, gc=False):
+class Binding(Frozen):
     kind: Kind
     property: Property
     resource: str

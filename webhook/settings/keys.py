@@ -26,6 +26,7 @@ class Verb(StrEnum):
     BASIS = "basis"
     FIT = "fit"
     RESIZE = "resize"
+    RESIZE_PAUSE = "resize-pause"
 
 
 class Slot(NamedTuple):
@@ -53,7 +54,10 @@ FORMS: dict[str, tuple[Verb, Property | None]] = {
         for word, side in _SIDES.items()
     },
     **{f"{verb}-R": (verb, None) for verb in (Verb.MINIMUM, Verb.MAXIMUM, Verb.STEP)},
-    **{str(verb): (verb, None) for verb in (Verb.EXCLUDE, Verb.BASIS, Verb.FIT, Verb.RESIZE)},
+    **{
+        str(verb): (verb, None)
+        for verb in (Verb.EXCLUDE, Verb.BASIS, Verb.FIT, Verb.RESIZE, Verb.RESIZE_PAUSE)
+    },
 }
 """Every key, with R for a resource; the longer forms come first."""
 

@@ -59,6 +59,8 @@ class Settings(msgspec.Struct, gc=False):
     basis: Basis | ShareOf = Basis.ALLOCATABLE
     fit: bool = False
     resize: bool = True
+    resize_pause: int = 120
+    """Seconds."""
     problems: tuple[Note, ...] = ()
     """With any of these there are no scopes: the whole pod stays as declared."""
     notes: list[Note] = []
@@ -100,7 +102,7 @@ def _parse(layer: Layer) -> Settings:
         elif isinstance(value, frozenset):
             settings.excluded = value
         else:
-            setattr(settings, verb, value)
+            setattr(settings, verb.replace("-", "_"), value)
 
     for container in given:
         scope = Scope(container, sorted(given[container]), {REQUESTS: SideRules(), LIMITS: SideRules()})

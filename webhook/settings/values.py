@@ -23,6 +23,7 @@ from webhook.resources import (
 from webhook.settings.keys import SettingError, SettingKey, Verb, container_resource
 
 MAX_VALUE_LENGTH = 1024
+MAX_PAUSE_SECONDS = 24 * 3600
 _LARGEST_SLIP = 65536 * ONE  # a maximum of so few bytes has lost its unit, and would starve the container
 
 
@@ -70,6 +71,7 @@ _TERM = re.compile(
 _FACTOR = re.compile(r"([0-9.,]+)\s*x\s*requests?", _FLAGS)
 _SHARE_OF = re.compile(r"share\s+of\s+(\S+)", _FLAGS)
 _NUMBER_AND_UNIT = re.compile(r"([0-9]*\.?[0-9]+)\s*([kmgtp])(i?)b?", _FLAGS)
+_DURATION = re.compile(r"0|(?:([0-9]+)h)?(?:([0-9]+)m)?(?:([0-9]+)s)?", _FLAGS)
 _CONTAINER_NAME = re.compile(r"[a-z0-9](?:[a-z0-9-]*[a-z0-9])?")
 
 
@@ -96,6 +98,8 @@ def parse_value(key: SettingKey, text: str) -> Value:
             return _basis(text)
         case Verb.FIT | Verb.RESIZE:
             return _choice(text, ("true", "false")) == "true"
+        case Verb.RESIZE_PAUSE:
+            return _seconds(text)
 
 
 def parse_formula(text: str, resource: str) -> Formula:
@@ -221,6 +225,18 @@ def _node_resource(text: str) -> str:
     close = get_close_matches(text.lower(), ("pods", *OVERCOMMITTED), n=1, cutoff=0.7)
     fix = f"did you mean {close[0]}?" if close else "write cpu, pods or one like nvidia.com/gpu"
     raise SettingError(f"no node has a resource {quoted(text)}; {fix}")
+
+
+def _seconds(text: str) -> int:
+    match = _DURATION.fullmatch(text)
+    if not (text and match):
+        fix = f"did you mean {text}s or {text}m?" if text.isdecimal() else "write one like 30s, 2m or 1h30m"
+        raise SettingError(f"{quoted(text)} is not a duration; {fix}")
+    hours, minutes, seconds = (int(each or 0) for each in match.groups())
+    total = 3600 * hours + 60 * minutes + seconds
+    if total > MAX_PAUSE_SECONDS:
+        raise SettingError("a pause is at most 24h")
+    return total
 
 
 def _names(text: str) -> frozenset[str]:

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from webhook.model.names import CPU
+from webhook.model.nodes import Amounts
 from webhook.model.notes import Note, Reason, one_line
 from webhook.model.pods import POD_LEVEL, Qos, Sizes, copied, long_running, qos_class
 from webhook.model.validation import violation
 from webhook.resources import LIMITS, ONE, REQUESTS, SIDES
+from webhook.settings.parse import Settings
 from webhook.sizing.pod import PreparedPod
 
 MAX_NOTES = 8
@@ -23,6 +25,11 @@ class Result(msgspec.Struct, gc=False):
     wanted: Sizes
     notes: tuple[Note, ...] = ()
     policy: str = ""
+    resources: frozenset[str] = frozenset()
+    """The resources that were sized."""
+    settings: Settings = msgspec.field(default_factory=Settings)
+    node_amounts: Amounts = {}
+    """The node's amounts that the sizes follow from. Empty without a node."""
 
     @property
     def outcome(self) -> str:

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from webhook.model.names import VCUDA_CORE, VCUDA_MEMORY
 from webhook.model.nodes import Amounts, Node
 from webhook.model.notes import Note, Reason
@@ -38,10 +40,15 @@ def size(
     """
     outcome = draft_on(prepared, node, state, room, no_node)
     if isinstance(outcome, Result):
-        return outcome
+        return replace(outcome, settings=prepared.settings_on(node))
     if node and room is None and outcome.settings.fit:
         outcome.note(Reason.FIT_UNKNOWN, "not shrunk to fit: the node's pods could not be read in time")
-    return conclude(prepared, outcome.sizes, outcome.notes, sized=bool(outcome.sized))
+    result = conclude(prepared, outcome.sizes, outcome.notes, sized=bool(outcome.sized))
+    names = (*outcome.settings.resources, *outcome.settings.per_resources)
+    amounts = {name: node.shape.allocatable.get(name, 0) for name in names} if node else {}
+    return replace(
+        result, resources=frozenset(outcome.sized), settings=outcome.settings, node_amounts=amounts
+    )
 
 
 def draft_on(
