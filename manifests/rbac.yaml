@@ -30,6 +30,15 @@ rules:
   - apiGroups: [nodeshare.io]
     resources: [sizingpolicies/status]
     verbs: [patch]
+  # A CRD that is being deleted takes its policies along. That must not count as their removal.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [sizingpolicies.nodeshare.io]
+    verbs: [list, watch]
+  # What Karpenter launched a node for.
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims]
+    verbs: [list, watch]
   # For `fit`, the status of policies and the resizer.
   - apiGroups: [""]
     resources: [pods]
@@ -41,6 +50,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  # To learn which node a volume ties an Unschedulable pod to.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -73,6 +86,10 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
+  # Halts. Every replica honours them, and the resizer writes them.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
