@@ -120,7 +120,9 @@ def _aim(
     if aim == current == unshrunk:
         return decision, sized
 
-    same_settings = history.settings == digest and not is_underway(prepared.record)
+    same_settings = history.settings == digest and not is_underway(
+        read_record(prepared.pod.metadata.annotations)
+    )
     for _, resource in differing(aim, current):
         if resource not in sized:
             take_resource(aim, resource, current)
@@ -146,7 +148,7 @@ def _why_unsized(notes: tuple[Note, ...], resource: str) -> str:
 def _barred(pod: LivePod, prepared: PreparedPod, node: Node, state: ClusterState) -> Hold | None:
     if not prepared.settings_on(node).resize:
         return Hold.OPTED_OUT
-    if is_resized_by_other(pod, prepared.current, prepared.record):
+    if is_resized_by_other(pod, prepared.current, read_record(pod.metadata.annotations)):
         return Hold.RESIZED_BY_OTHER
     if not prepared.policy and " by policy " in pod.metadata.annotations.get(STATUS, "").partition(":")[0]:
         return Hold.SETTINGS_GONE  # its annotations alone may lack the policy's bounds

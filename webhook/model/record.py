@@ -1,0 +1,220 @@
+"""The `nodeshare.io/declared` annotation: what a pod declared, what we wrote, and on what grounds.
+
+A stored format. Fields are only ever added, so every release reads every record of version 1.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+import msgspec
+from msgspec.structs import asdict
+
+from webhook.model.names import DECLARED, OVERCOMMITTED
+from webhook.model.nodes import Amounts
+from webhook.model.objects import Fields, ResourceList, Resources
+from webhook.model.pods import Sizes, properties_of, resources_of
+from webhook.resources import (
+    LIMITS,
+    REQUESTS,
+    Frozen,
+    Key,
+    QuantityError,
+    ResourceProperties,
+    format_quantity,
+    parse_quantity,
+)
+
+VERSION = 1
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
+"""Also Unix seconds. Whoever creates a pod can write its record, so numbers are bounded."""
+
+
+class FrozenFields(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
+    """Like `Fields`, for the values that we store ourselves."""
+
+
+class ContainerRecord(Frozen):
+    declared: ResourceProperties
+    written: ResourceProperties
+    target: ResourceProperties | None = None
+    """Where a resize is heading. It is recorded first, so it counts as ours like `written`."""
+    before_cut: ResourceProperties | None = None
+    """What the container gets back if the last cut harms its pod."""
+
+    def is_ours(self, key: Key, size: ResourceProperties) -> bool:
+        """Whether `size` holds there what we wrote, or were about to."""
+        return any(
+            each is not None and each.find(key) == size.find(key) for each in (self.written, self.target)
+        )
+
+
+class Probation(FrozenFields, frozen=True):
+    """The last resize, and how the pod stood at that time."""
+
+    since: Count
+    restarts: Count
+    ready: bool
+    failed: bool = False
+    """Only 0.1.0 sets this, for a pod that restarted or turned unready."""
+    resources: tuple[str, ...] = ()
+    """Those that the resize changed."""
+
+
+class Wave(FrozenFields, frozen=True):
+    """The pods of one owner that are cut together."""
+
+    number: Count
+    size: Count
+    started: Count
+
+
+class Cut(FrozenFields, frozen=True):
+    """The last cut, so that any leader can tell whether it harmed the pod."""
+
+    settings: str
+    wave: Wave
+    probation: Probation
+    harm: str = ""
+
+
+class Rejection(FrozenFields, frozen=True):
+    """A resize that the kubelet or the API server turned down."""
+
+    target: str
+    """A digest of the values that it asked for."""
+    reason: str
+    message: str = ""
+
+
+class _SameWhenStored(FrozenFields, frozen=True, kw_only=True):
+    settings: str = ""
+    """A digest of the settings behind the values."""
+    policy: str = ""
+    resize: bool = True
+    resize_pause: Annotated[int, msgspec.Meta(ge=0, le=86400)] = 120
+    """With `resize`, it still applies once the settings are removed."""
+    bound_later: bool = False
+    """The pod had no node when it was admitted."""
+    probation: Probation | None = None
+    cut: Cut | None = None
+    rejections: tuple[Rejection, ...] = ()
+    stale_cgroup: tuple[str, ...] = ()
+    """The resources whose last resize may not have reached the pod's cgroup."""
+
+
+class Record(_SameWhenStored, frozen=True):
+    containers: dict[str, ContainerRecord] = {}
+    """By container, and `POD_LEVEL`."""
+    node_amounts: Amounts = {}
+    """What the node had when the pod was sized. Empty for a pod with no node yet, and in 0.1.0."""
+
+    @property
+    def is_underway(self) -> bool:
+        """Whether a resize was begun, and not recorded as sent."""
+        return any(each.target is not None for each in self.containers.values())
+
+
+class _StoredContainer(Fields):
+    declared: Resources
+    written: Resources
+    target: Resources | None = None
+    before_cut: Resources | None = None
+
+
+class _Stored(_SameWhenStored, frozen=True):
+    version: int
+    containers: dict[str, _StoredContainer]
+    node_amounts: ResourceList = {}
+
+
+_decode = msgspec.json.Decoder(_Stored).decode
+_encode = msgspec.json.Encoder().encode
+
+
+def record_of(
+    declared: Sizes,
+    written: Sizes,
+    *,
+    settings: str,
+    policy: str,
+    node_amounts: Amounts,
+    resize: bool,
+    resize_pause: int,
+) -> Record:
+    """Containers that hold nothing, before or after, are left out."""
+    return Record(
+        {
+            name: ContainerRecord(declared[name], size)
+            for name, size in written.items()
+            if size or declared[name]
+        },
+        node_amounts,
+        settings=settings,
+        policy=policy,
+        resize=resize,
+        resize_pause=resize_pause,
+        bound_later=not node_amounts,
+    )
+
+
+def read_record(annotations: Mapping[str, str]) -> Record | None:
+    """None where there is no record, or it does not parse."""
+    if DECLARED not in annotations:
+        return None
+    try:
+        fields = asdict(_decode(annotations[DECLARED]))
+        fields["containers"] = {name: _parsed(each) for name, each in fields["containers"].items()}
+        fields["node_amounts"] = {name: parse_quantity(text) for name, text in fields["node_amounts"].items()}
+    except (ValueError, RecursionError):
+        return None
+    return Record(**fields) if fields.pop("version") == VERSION else None
+
+
+def write_record(record: Record) -> str:
+    fields = asdict(record)
+    fields["containers"] = {name: _spelled(each) for name, each in record.containers.items()}
+    fields["node_amounts"] = {name: format_quantity(n, name) for name, n in record.node_amounts.items()}
+    return _encode(_Stored(VERSION, **fields)).decode()
+
+
+def recover_declared(current: Sizes, record: Record | None) -> Sizes:
+    """A value that is ours gives way to the declared one; any other counts as newly declared."""
+    if record is None:
+        return current
+    return {
+        name: _declared(size, record.containers[name]) if name in record.containers else size
+        for name, size in current.items()
+    }
+
+
+def _declared(size: ResourceProperties, recorded: ContainerRecord) -> ResourceProperties:
+    # We remove no other resource, so no other can be owed back.
+    removable = [(prop, resource) for prop in (REQUESTS, LIMITS) for resource in OVERCOMMITTED]
+    ours = [key for key in (*size.keys(), *removable) if recorded.is_ours(key, size)]
+    return size.taking(ours, recorded.declared)
+
+
+def _parsed(stored: _StoredContainer) -> ContainerRecord:
+    return ContainerRecord(
+        _not_negative(stored.declared),
+        _not_negative(stored.written),
+        None if stored.target is None else _not_negative(stored.target),
+        None if stored.before_cut is None else _not_negative(stored.before_cut),
+    )
+
+
+def _spelled(recorded: ContainerRecord) -> _StoredContainer:
+    return _StoredContainer(
+        resources_of(recorded.declared),
+        resources_of(recorded.written),
+        None if recorded.target is None else resources_of(recorded.target),
+        None if recorded.before_cut is None else resources_of(recorded.before_cut),
+    )
+
+
+def _not_negative(resources: Resources) -> ResourceProperties:
+    properties = properties_of(resources)
+    if any(binding.nanos < 0 for binding in properties):
+        raise QuantityError("a negative quantity")
+    return properties
