@@ -24,7 +24,7 @@ def pod_spec(*settings):
 
 
 def test_the_plain_manifests_are_what_the_chart_renders():
-    files = [*ROOT.glob("manifests/*.yaml"), *ROOT.glob("certs/*.yaml")]
+    files = [*ROOT.glob("manifests/*.yaml"), *ROOT.glob("certs/*.yaml"), *ROOT.glob("webhook/**/*.yaml")]
     on_disk = {path: text for path in files if (text := path.read_text()).startswith(HEADER)}
     assert on_disk == rendered(), "run `make manifests`"
     assert kustomize("manifests") == objects(template("--set=createNamespace=true"))

@@ -23,7 +23,7 @@ Snapshots = Annotated[
     typer.Option(
         "--snapshot",
         metavar="FILE",
-        help="Read saved 'kubectl get -o yaml|json' output instead of a cluster. Repeatable.",
+        help="Read a file or a folder of 'kubectl get -o yaml|json' output instead of a cluster. Repeatable.",
     ),
 ]
 Selector = Annotated[

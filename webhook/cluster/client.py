@@ -1,15 +1,19 @@
 """One small client for every kind: get, list, watch, create, replace and patch."""
 
 import logging
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Any, Generic, TypeVar
+from urllib.parse import quote
 
 import aiohttp
 import msgspec
 
-from webhook.cluster.errors import ApiError, MissingPermissionError, UnreachableError
+from webhook.cluster.errors import ApiError, ClusterError, UnreachableError
 from webhook.cluster.kinds import ApiKind
+from webhook.cluster.refusals import ACCESS_REVIEWS, ApiCall, missing_permission, read_status, refusal
+from webhook.cluster.transport import NETWORK_ERRORS, Transport, describe
 from webhook.model.objects import Fields, Object
 
 log = logging.getLogger(__name__)
@@ -50,36 +54,30 @@ class _Event(Fields):
     object: msgspec.Raw
 
 
-class _Cause(Fields):
-    reason: str = ""
+class _ApiVersion(Fields):
+    group_version: str
 
 
-class _Details(Fields):
-    causes: tuple[_Cause, ...] = ()
-
-
-class _Status(Fields):
-    code: int = 0
-    message: str = ""
-    details: _Details = msgspec.field(default_factory=_Details)
+class _ApiGroup(Fields):
+    versions: tuple[_ApiVersion, ...] = ()
 
 
 class Client:
     """Every failure is a `ClusterError`."""
 
-    def __init__(self, api: Any, namespace: str) -> None:
-        self._api = api
+    def __init__(self, transport: Transport, namespace: str) -> None:
+        self._transport = transport
         self.namespace = namespace
         """The default namespace of the kubeconfig's context."""
 
     async def get(self, kind: ApiKind[T], name: str, namespace: str = "") -> T:
-        return await self._object("get", kind, kind.path(namespace, name))
+        return await self._object(kind, ApiCall("get", kind, namespace, name))
 
     async def create(self, kind: ApiKind[T], body: object, namespace: str = "") -> T:
-        return await self._object("create", kind, kind.path(namespace), body=body)
+        return await self._object(kind, ApiCall("create", kind, namespace), body=body)
 
     async def replace(self, kind: ApiKind[T], name: str, body: object, namespace: str = "") -> T:
-        return await self._object("update", kind, kind.path(namespace, name), body=body)
+        return await self._object(kind, ApiCall("update", kind, namespace, name), body=body)
 
     async def patch(
         self,
@@ -92,16 +90,15 @@ class Client:
         content_type: str = MERGE_PATCH,
         query: Query | None = None,
     ) -> T:
-        path = kind.path(namespace, name, subresource)
-        options = {"subresource": subresource, "content_type": content_type, "query": query}
-        return await self._object("patch", kind, path, body=body, **options)
+        call = ApiCall("patch", kind, namespace, name, subresource)
+        return await self._object(kind, call, body=body, content_type=content_type, query=query)
 
     async def pages(
         self, kind: ApiKind[T], namespace: str = "", query: Query | None = None
     ) -> AsyncIterator[Page[T]]:
         query = {"limit": str(PAGE_SIZE), **(query or {})}
         while True:
-            async with self._call("list", kind, kind.path(namespace), query=query) as response:
+            async with self._call(ApiCall("list", kind, namespace), query) as response:
                 raw = msgspec.json.decode(await response.read(), type=_RawPage)
             page = Page(raw.metadata, [obj for item in raw.items or () if (obj := _readable(kind, item))])
             del raw, response  # or the next page would be fetched with this one's bytes still held
@@ -119,14 +116,14 @@ class Client:
         """The events of one request. A bookmark's object has only a resource version."""
         watching = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": str(WATCH_SECONDS)}
         query = {**(query or {}), **watching, "resourceVersion": version}
-        async with self._call("watch", kind, kind.path(namespace), query=query) as response:
+        async with self._call(ApiCall("watch", kind, namespace), query) as response:
             rest = b""
             async for chunk in response.content.iter_any():  # an event can be longer than `readline` allows
                 *lines, rest = (rest + chunk).split(b"\n")
                 for line in filter(None, lines):
                     event = msgspec.json.decode(line, type=_Event)
                     if event.type == "ERROR":
-                        status = msgspec.json.decode(event.object, type=_Status)
+                        status = read_status(event.object, response)
                         raise ApiError(status.code, status.message)
                     if event.type == "BOOKMARK":  # its other fields are null
                         yield event.type, _identity(kind, event.object)
@@ -135,44 +132,94 @@ class Client:
                     else:  # what we held of it is out of date now
                         yield "DELETED", _identity(kind, event.object)
 
-    async def _object(self, verb: str, kind: ApiKind[T], path: str, **options: Any) -> T:
-        async with self._call(verb, kind, path, **options) as response:
+    async def get_from_service(
+        self,
+        namespace: str,
+        service: str,
+        path: str,
+        query: Query,
+        headers: Mapping[str, str],
+        timeout: float,
+    ) -> tuple[int, bytes]:
+        """Any answer's status and body, through the API server. `service` is `[https:]name:port`."""
+        proxy = f"/api/v1/namespaces/{quote(namespace, safe='')}/services/{quote(service, safe=':')}/proxy"
+        limits = aiohttp.ClientTimeout(total=timeout, connect=_TIMEOUT.connect)
+        action = f"reach the Service {namespace}/{service}"
+        async with self._send(action, "GET", proxy + quote(path), query, headers, None, limits) as response:
+            return response.status, await response.read()
+
+    async def _object(self, kind: ApiKind[T], call: ApiCall, **options: Any) -> T:
+        async with self._call(call, **options) as response:
             return msgspec.json.decode(await response.read(), type=kind.struct)
 
     @asynccontextmanager
     async def _call(
         self,
-        verb: str,
-        kind: ApiKind[T],
-        path: str,
-        *,
+        call: ApiCall,
         query: Query | None = None,
         body: object = None,
-        subresource: str = "",
         content_type: str = "application/json",
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        method, url, headers, _, _ = await self._api.param_serialize(
-            _METHODS.get(verb, "GET"),
-            path,
-            query_params=[*(query or {}).items()],
-            header_params={"Accept": "application/json", "Content-Type": content_type},
-            auth_settings=["BearerToken"],
-        )
-        timeout = _WATCH_TIMEOUT if verb == "watch" else _TIMEOUT
-        resource = f"{kind.plural}/{subresource}".rstrip("/")
+        kinds = [call.kind]
+        while kinds:
+            kind = kinds.pop(0)
+            async with self._send(
+                f"{call.verb} {call.resource}",
+                _METHODS.get(call.verb, "GET"),
+                kind.path(call.namespace, call.name, call.subresource),
+                query or {},
+                {"Accept": "application/json", "Content-Type": content_type},
+                None if body is None else msgspec.json.encode(body),
+                _WATCH_TIMEOUT if call.verb == "watch" else _TIMEOUT,
+            ) as response:
+                if response.status < 300:
+                    yield response
+                    return
+                error = await self._refusal(call, response)
+            if error.status != 404:
+                break
+            if kind is call.kind and kind.optional and call.verb in ("list", "watch"):
+                kinds += await self._other_versions(call)
+        raise error
+
+    async def _other_versions(self, call: ApiCall) -> Sequence[ApiKind[Any]]:
+        """The kind in each other version that the cluster serves, the preferred one first."""
+        kind = call.kind
+        path = f"/apis/{kind.group}"
+        async with self._send(f"look for {kind.plural}", "GET", path, {}, {}, None, _TIMEOUT) as response:
+            if response.status in (403, 404):
+                return []
+            if response.status >= 300:  # a fault must not pass for an absent kind
+                raise await self._refusal(call, response)
+            group = msgspec.json.decode(await response.read(), type=_ApiGroup)
+        others = (each.group_version for each in group.versions if each.group_version != kind.api_version)
+        return [replace(kind, api_version=version) for version in others]
+
+    @asynccontextmanager
+    async def _send(self, action: str, *request: Any) -> AsyncIterator[aiohttp.ClientResponse]:
         try:
-            answer = await self._api.call_api(
-                method, url, headers, msgspec.to_builtins(body), _request_timeout=timeout
-            )
-            async with answer.response as response:
-                if response.status >= 300:
-                    raise _refusal(verb, kind, resource, response, await response.read())
+            async with self._transport.request(*request) as response:
                 yield response
-        except (aiohttp.ClientError, OSError, msgspec.DecodeError) as error:
-            cause = "no answer in time" if isinstance(error, TimeoutError) else " ".join(str(error).split())
+        except (*NETWORK_ERRORS, msgspec.DecodeError) as error:
+            # Not chained: aiohttp's errors hold the call's headers.
             raise UnreachableError(
-                f"cannot {verb} {resource} at {self._api.configuration.host}: {cause}"
-            ) from error
+                f"cannot {action} at {self._transport.server}: {describe(error)}"
+            ) from None
+
+    async def _refusal(self, call: ApiCall, response: aiohttp.ClientResponse) -> ApiError:
+        status = read_status(await response.read(), response)
+        about_kind = status.details.kind == call.kind.plural  # a refused impersonation is about `users`
+        if response.status == 403 and about_kind and await self._lacks_rule(call):
+            return missing_permission(call, status)
+        return refusal(call, status, response)
+
+    async def _lacks_rule(self, call: ApiCall) -> bool:
+        """A 403 for a write may also come from admission, such as a quota. The API server can say which."""
+        if call.verb not in _METHODS or call.kind is ACCESS_REVIEWS:
+            return True
+        with suppress(ClusterError):
+            return not (await self.create(ACCESS_REVIEWS, call.access_review())).status.allowed
+        return False
 
 
 def _readable(kind: ApiKind[T], raw: msgspec.Raw) -> T | None:
@@ -186,26 +233,3 @@ def _readable(kind: ApiKind[T], raw: msgspec.Raw) -> T | None:
 
 def _identity(kind: ApiKind[T], raw: msgspec.Raw) -> T:
     return kind.struct(metadata=msgspec.json.decode(raw, type=Object).metadata)
-
-
-def _refusal(
-    verb: str, kind: ApiKind[T], resource: str, response: aiohttp.ClientResponse, body: bytes
-) -> ApiError:
-    try:
-        status = msgspec.json.decode(body, type=_Status)
-    except msgspec.DecodeError:  # a proxy's page, or the plain text of an unknown path
-        status = _Status()
-    message = " ".join((status.message or f"{response.status} {response.reason}").split())
-    if response.status == 403 and f"cannot {verb} resource" in message:
-        names = f'resourceNames: ["{kind.own_name}"], ' if kind.own_name else ""
-        rule = f'{{apiGroups: ["{kind.group}"], resources: ["{resource}"], {names}verbs: ["{verb}"]}}'
-        return MissingPermissionError(403, f"missing permission: add the RBAC rule {rule} ({message})")
-    if response.status == 401:
-        message = "the API server does not accept these credentials (401 Unauthorized)"
-    retry_after = response.headers.get("Retry-After", "")
-    return ApiError(
-        response.status,
-        f"cannot {verb} {resource}: {message}",
-        tuple(cause.reason for cause in status.details.causes),
-        float(retry_after) if retry_after.isdecimal() else None,
-    )

@@ -121,8 +121,19 @@ class Election:
         if lease.metadata.resource_version:
             await self._client.replace(LEASES, NAME, body, self._namespace)
         else:
-            await self._client.create(LEASES, body, self._namespace)
+            await self._create(body)
         self._seen = spec
+
+    async def _create(self, lease: Lease) -> None:
+        try:
+            await self._client.create(LEASES, lease, self._namespace)
+        except ApiError as error:
+            if error.status != 404:  # which can only be the namespace
+                raise
+            raise ClusterError(
+                f"{error}; no pod is resized and no policy gets a status until you create it, "
+                "or name another with --namespace"
+            ) from error
 
     async def _release(self) -> None:
         if self._seen.holder_identity != self.identity:
@@ -136,11 +147,6 @@ class Election:
     def _complain(self, error: Exception) -> None:
         message = str(error) or "no answer in time"
         status = error.status if isinstance(error, ApiError) else 0
-        if status == 404 and "namespaces" in message:
-            message += (
-                "; no pod is resized and no policy gets a status until you create it, "
-                "or name another with --namespace"
-            )
         if status != 409 and message != self._complaint:  # a conflict is a lost race
             log.error("%s", message, extra={"resource": LEASES.plural, "next": "retry"})
             self._complaint = message

@@ -19,8 +19,8 @@ Progress = Callable[[str, int], None]
 class Cluster(Source):
     def __init__(self, runner: asyncio.Runner, client: Client, progress: Progress | None) -> None:
         self.namespace = client.namespace
-        self._runner = runner
-        self._client = client
+        self.runner = runner
+        self.client = client
         self._progress = progress
 
     def read(
@@ -32,7 +32,7 @@ class Cluster(Source):
     ) -> bool:
         async def read_pages() -> None:
             count = 0
-            async for page in self._client.pages(kind, namespace, hint):
+            async for page in self.client.pages(kind, namespace, hint):
                 for obj in page.items:
                     try:
                         hand_over(kind, obj, into)
@@ -43,7 +43,7 @@ class Cluster(Source):
                     self._progress(kind.plural, count)
 
         try:
-            self._runner.run(read_pages())
+            self.runner.run(read_pages())
         except ApiError as error:
             if error.status == 404 and kind.optional:
                 return False

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
+from webhook.cluster.errors import ApiError
 from webhook.cluster.kinds import ApiKind, tables
 from webhook.model.limit_ranges import NamespaceLimits
 from webhook.model.objects import LimitRange, Object
@@ -37,10 +38,27 @@ class Source(ABC):
         An object for which `into` finds a quantity too large is left out, with a warning.
         """
 
+    def read_if_allowed(
+        self,
+        kind: ApiKind[T],
+        into: Callable[[T], object],
+        namespace: str = "",
+        hint: Mapping[str, str] | None = None,
+    ) -> bool:
+        """`read`, for a kind that a report can do without. A forbidden one is absent, with a warning."""
+        try:
+            return self.read(kind, into, namespace, hint)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            log.warning("this result leaves out every %s: %s", kind.name, error)
+            return False
+
     def fill(self, state: ClusterState) -> ClusterState:
         """Add all that sizing reads."""
         for kind, table in tables(state):
-            self.read(kind, partial(_put, table))
+            read = self.read_if_allowed if kind.optional else self.read
+            read(kind, partial(_put, table))
         return state
 
 

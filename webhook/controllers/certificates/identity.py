@@ -5,11 +5,11 @@ import logging
 import ssl
 from datetime import UTC, datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
+from webhook.cluster.tls import load_pair
 from webhook.controllers.certificates.issuing import LOOPBACK, PEM_ERRORS, Credentials, service_name, to_pem
 from webhook.telemetry.metrics import CERTIFICATE_EXPIRY
 
@@ -42,10 +42,7 @@ class Identity:
             raise CertificateError(f"{names[1]} is not the key of the first certificate in {names[0]}")
         context = self._new_context()
         try:
-            with TemporaryDirectory() as folder:  # `ssl` loads only from a path; the image keeps it in memory
-                path = Path(folder, "pair.pem")
-                path.write_bytes(to_pem(certificates) + key)
-                context.load_cert_chain(path)
+            load_pair(context, to_pem(certificates), key)
         except OSError as error:  # such as a key that is too short for OpenSSL
             raise CertificateError(f"cannot serve {names[0]}: {error}") from error
         self._current = context
