@@ -25,7 +25,9 @@ def rendered():
     plain = _by_template(template("--set=createNamespace=true"))
     files = {ROOT / "manifests" / name: text for name, text in plain.items()}
     cert_manager = _by_template(template("--set=certManager.enabled=true"))["cert-manager.yaml"]
-    return {**files, ROOT / "certs" / "cert-manager.yaml": cert_manager}
+    # `plan` and `--snapshot` check policies against the CRD, so the package holds it too.
+    packaged = ROOT / "webhook" / "cluster" / "files" / "crd.yaml"
+    return {**files, ROOT / "certs" / "cert-manager.yaml": cert_manager, packaged: plain["crd.yaml"]}
 
 
 def _by_template(output):
