@@ -1,4 +1,4 @@
-"""Builds the Dockerfile and runs the image. Needs root, buildah and debootstrap, but no registry."""
+"""Runs the image that the Dockerfile builds."""
 
 import json
 import os
@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from tests.e2e import tools
+from tests.e2e.image import Buildah, archive
 from tests.e2e.processes import Process, free_port
 from tests.e2e.render import NAMESPACE, objects, template
 from tests.e2e.replica import install, is_called
@@ -17,43 +18,23 @@ from tests.e2e.stream import NODE, NODE_SIZE, cpu_of, quarter_pod
 
 # Not by way of /var/run: buildah would follow that symlink out of the image.
 ACCOUNT = "/run/secrets/kubernetes.io/serviceaccount"
-TRUSTED_CAS = "/etc/ssl/certs/ca-certificates.crt"
 
 
 class Image:
     def __init__(self, folder):
-        storage = [f"--root={folder / 'root'}", f"--runroot={folder / 'run'}", "--storage-driver=vfs"]
-        self._buildah = ["env", "BUILDAH_ISOLATION=chroot", "buildah", *storage]
-        base = self.buildah("from", "scratch")
-        self.buildah("add", base, tools.installed("base-image", "debootstrap", _bootstrap), "/")
-        self.buildah("commit", "--rm", base, "localhost/base")
-        # pip in the build trusts what this machine trusts.
-        trusted = f"--volume={TRUSTED_CAS}:{TRUSTED_CAS}:ro"
-        self.buildah(
-            "build", "--pull-never", "--build-arg=BASE=localhost/base", trusted, "--tag=nodeshare", "."
-        )
-        self.config = json.loads(self.buildah("inspect", "--type=image", "nodeshare"))["OCIv1"]["config"]
-        self._container = self.buildah("from", "--pull-never", "nodeshare")
+        self._buildah = Buildah(folder)
+        self._container = self._buildah.run("from", "--quiet", f"docker-archive:{archive()}")
+        self.config = json.loads(self._buildah.run("inspect", self._container))["OCIv1"]["config"]
         # All else belongs to root, so for the image's user this makes the root file system read-only.
         (folder / "empty").mkdir()
         self._read_only = [f"--volume={folder / 'empty'}:{path}:ro" for path in ("/tmp", "/var/tmp")]
 
-    def buildah(self, *arguments):
-        return tools.run(*self._buildah, *arguments).stdout.strip()
-
     def command(self, *arguments, options=()):
-        return [*self._buildah, "run", *self._read_only, *options, self._container, "--", *arguments]
-
-
-def _bootstrap(path):
-    tools.run("debootstrap", "--variant=minbase", "--include=python3-venv,ca-certificates", "bookworm", path)
-    path.chmod(0o755)
+        return [*self._buildah.command, "run", *self._read_only, *options, self._container, "--", *arguments]
 
 
 @pytest.fixture(scope="module")
 def image(tmp_path_factory):
-    assert os.geteuid() == 0, "the image test needs root"
-    assert shutil.which("buildah"), "the image test needs buildah: apt-get install buildah debootstrap"
     folder = tmp_path_factory.mktemp("image")
     yield Image(folder)
     shutil.rmtree(folder)

@@ -96,7 +96,7 @@ def installed(folder, installer, install):
     prefix = INSTALLED / folder
     complete = prefix / ".complete"
     INSTALLED.mkdir(exist_ok=True)
-    with (INSTALLED / ".lock").open("w") as lock:
+    with (INSTALLED / f".{folder}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # several runs can share a checkout
         if not complete.exists():
             if not shutil.which(installer):
