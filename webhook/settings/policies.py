@@ -35,8 +35,6 @@ class Policy:
         """One problem anywhere breaks the whole policy, so that it never half applies."""
         spec = self.spec
         problems = dict.fromkeys(_selector_problems(spec.selector, "selector"))
-        if not (spec.selector.match_labels or spec.selector.match_expressions):
-            problems["selector is empty; name the pods' labels"] = None
         if len(spec.overrides) > MAX_OVERRIDES:
             return [f"more than {MAX_OVERRIDES} overrides"]
         for index, override in enumerate(spec.overrides):
@@ -101,6 +99,9 @@ def _required_labels(selector: LabelSelector) -> list[set[tuple[str, str | None]
 
 
 def _selector_problems(selector: LabelSelector, path: str) -> list[str]:
+    if not (selector.match_labels or selector.match_expressions):
+        # An older CRD stored `nodeSelector: {pool: gpu}` as `{}`, which would select every node.
+        return [f"{path} is empty; put the labels under matchLabels"]
     problems = []
     for requirement in selector.match_expressions:
         operator, where = requirement.operator, f"{path}, key {quoted(requirement.key)}"
