@@ -9,7 +9,7 @@ from aiohttp import web
 
 from tests.builders import node
 from webhook.cluster.connection import connect
-from webhook.cluster.errors import ApiError
+from webhook.cluster.errors import ClusterError
 from webhook.cluster.informer import Informer
 from webhook.cluster.kinds import NODES
 from webhook.model.state import ClusterState
@@ -92,5 +92,5 @@ async def test_a_heartbeat_is_no_change(mirrored):
 
 def test_a_name_stays_one_segment_of_the_url():
     assert NODES.path(name="../secrets?x#y") == "/api/v1/nodes/..%2Fsecrets%3Fx%23y"
-    with pytest.raises(ApiError, match="no Node can be named"):
+    with pytest.raises(ClusterError, match="no Node can be named"):
         NODES.path(name="..")

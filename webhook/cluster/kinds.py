@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
-from webhook.cluster.errors import ApiError
+from webhook.cluster.errors import ClusterError
 from webhook.model.objects import LimitRange, NodeObject, Object, Pod, ResourceQuota, SizingPolicy
 from webhook.model.state import ClusterState, Store
 from webhook.model.topology import Topology
@@ -35,7 +35,7 @@ class ApiKind(Generic[T]):
 
     def path(self, namespace: str = "", name: str | None = None, subresource: str = "") -> str:
         if name in ("", ".", "..") or namespace in (".", ".."):  # these would change the URL's meaning
-            raise ApiError(404, f"no {self.name} can be named {quoted(name)} in {quoted(namespace)}")
+            raise ClusterError(f"no {self.name} can be named {quoted(name)} in {quoted(namespace)}")
         parts = [*(("namespaces", namespace) if namespace else ()), self.plural, name, subresource]
         root = f"/apis/{self.api_version}/" if self.group else f"/api/{self.api_version}/"
         return root + "/".join(quote(part, safe="") for part in parts if part)

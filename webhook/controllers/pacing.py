@@ -1,15 +1,15 @@
 """How controllers share the event loop with admission, and the API server with everyone."""
 
 import asyncio
-import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Any
+from typing import Protocol
 
-from webhook.cluster.errors import ApiError, ClusterError, MissingPermissionError
-from webhook.model.state import Store
+from webhook.cluster.retry import back_off as back_off
+from webhook.cluster.retry import is_transient as is_transient
+from webhook.cluster.retry import pause_after as pause_after
 
 SLICE_SECONDS = 0.001  # a review needs a few turns of the loop, and waits this long at each
 
@@ -26,26 +26,12 @@ class Breaks:
             self._due = time.monotonic() + SLICE_SECONDS
 
 
-def is_transient(error: ClusterError) -> bool:
-    """Whether the same call may pass later. A 404 is an object whose deletion the watch is about to bring."""
-    if not isinstance(error, ApiError) or isinstance(error, MissingPermissionError):
-        return True
-    return error.status in (401, 404, 408, 409, 429) or error.status >= 500
-
-
-def pause_after(error: ClusterError) -> float:
-    """Seconds for which no call at all should follow."""
-    if not isinstance(error, ApiError):
-        return 1
-    return error.retry_after or (1 if error.status == 429 else 0)
-
-
-def back_off(failures: int, first: float, most: float) -> float:
-    return min(most, first * 2.0 ** min(failures, 20)) * random.uniform(0.75, 1)
+class Observable(Protocol):
+    listeners: list[Callable[[str], None]]
 
 
 @contextmanager
-def listening(listener: Callable[[str], None], *tables: Store[Any, Any]) -> Iterator[None]:
+def listening(listener: Callable[[str], None], *tables: Observable) -> Iterator[None]:
     """The tables outlive a term as leader."""
     for table in tables:
         table.listeners.append(listener)

@@ -3,30 +3,34 @@
 import sys
 from functools import lru_cache
 
-import msgspec
-
 from webhook.model.objects import NodeObject, Taint
-from webhook.resources import Quantity, parse_quantity
+from webhook.resources import Frozen, Quantity, parse_quantity
 
 Amounts = dict[str, int]
 """Nanos by resource."""
 
+POD_SLOTS = "pods"
+HOSTNAME = "kubernetes.io/hostname"
 UNSCHEDULABLE = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 
-class NodeShape(msgspec.Struct, eq=False, gc=False):
-    """A node's resources. Equal nodes share one, so its identity is a cheap cache key."""
+class NodeShape(Frozen):
+    """A node's resources. It serves as a cache key, so its maps must never change."""
 
     allocatable: Amounts
     capacity: Amounts
 
+    def __hash__(self) -> int:
+        return hash(sum(self.allocatable.values()))
 
-class Node(msgspec.Struct, gc=False):
+
+class Node(Frozen):
     name: str
     labels: dict[str, str]
     taints: tuple[Taint, ...]
     """Only those that keep pods away."""
     shape: NodeShape
+    provider_id: str = ""
 
     @classmethod
     def of(cls, node: NodeObject) -> "Node":
@@ -40,6 +44,7 @@ class Node(msgspec.Struct, gc=False):
             tuple(taints),
             # The API server defaults allocatable to capacity.
             _shape(tuple((status.allocatable or status.capacity).items()), tuple(status.capacity.items())),
+            node.spec.provider_id,
         )
 
 
@@ -51,4 +56,5 @@ def _shared(text: str) -> str:
 
 @lru_cache(maxsize=8192)
 def _shape(*lists: tuple[tuple[str, Quantity], ...]) -> NodeShape:
+    """Equal nodes share one, which only saves memory."""
     return NodeShape(*({_shared(name): parse_quantity(text) for name, text in pairs} for pairs in lists))

@@ -19,6 +19,7 @@ class OwnerReference(Fields):
     name: str = ""
     uid: str = ""
     controller: bool = False
+    api_version: str = ""
 
 
 class Meta(Fields):
@@ -72,8 +73,30 @@ class NodeAffinity(Fields):
     )
 
 
+class PodAffinityTerm(Fields):
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: Fields | None = None
+
+
+class WeightedTerm(Fields):
+    pod_affinity_term: PodAffinityTerm = msgspec.field(default_factory=PodAffinityTerm)
+
+
+class PodAffinity(Fields):
+    """Only as much as a ResourceQuota's CrossNamespacePodAffinity scope reads."""
+
+    required: tuple[PodAffinityTerm, ...] = msgspec.field(
+        default=(), name="requiredDuringSchedulingIgnoredDuringExecution"
+    )
+    preferred: tuple[WeightedTerm, ...] = msgspec.field(
+        default=(), name="preferredDuringSchedulingIgnoredDuringExecution"
+    )
+
+
 class Affinity(Fields):
     node_affinity: NodeAffinity | None = None
+    pod_affinity: PodAffinity | None = None
+    pod_anti_affinity: PodAffinity | None = None
 
 
 class Toleration(Fields):
@@ -112,6 +135,14 @@ class PodOS(Fields):
     name: str = ""
 
 
+class ClaimSource(Fields):
+    claim_name: str = ""
+
+
+class Volume(Fields):
+    persistent_volume_claim: ClaimSource | None = None
+
+
 class PodSpec(Fields):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -125,6 +156,9 @@ class PodSpec(Fields):
     priority_class_name: str = ""
     host_network: bool = False
     os: PodOS | None = None
+    active_deadline_seconds: int | None = None
+    scheduling_gates: tuple[Fields, ...] | None = None
+    volumes: tuple[Volume, ...] | None = None
 
 
 class PodStatus(Fields):
@@ -160,6 +194,7 @@ class Workload(Object):
 
 
 class NodeSpec(Fields):
+    provider_id: str = msgspec.field(default="", name="providerID")
     taints: tuple[Taint, ...] = ()
     unschedulable: bool = False
 
@@ -191,12 +226,30 @@ class LimitRange(Object):
     spec: LimitRangeSpec = msgspec.field(default_factory=LimitRangeSpec)
 
 
+class ScopeRequirement(Fields):
+    scope_name: str = ""
+    operator: str = ""
+    values: tuple[str, ...] = ()
+
+
+class ScopeSelector(Fields):
+    match_expressions: tuple[ScopeRequirement, ...] = ()
+
+
 class QuotaSpec(Fields):
     hard: ResourceList = {}
+    scopes: tuple[str, ...] = ()
+    scope_selector: ScopeSelector | None = None
+
+
+class QuotaStatus(Fields):
+    hard: ResourceList = {}
+    used: ResourceList = {}
 
 
 class ResourceQuota(Object):
     spec: QuotaSpec = msgspec.field(default_factory=QuotaSpec)
+    status: QuotaStatus = msgspec.field(default_factory=QuotaStatus)
 
 
 PolicySettings = dict[str, object]

@@ -1,11 +1,13 @@
 """What sizing knows of a cluster, whether from watches or from files."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
 
-from webhook.model.limit_ranges import NamespaceLimits, counted_limits
+from webhook.model.accounts import Accounts
+from webhook.model.halts import ConfigMap, Halt
+from webhook.model.limit_ranges import NamespaceLimits
 from webhook.model.names import opt_in
 from webhook.model.nodes import Node
 from webhook.model.objects import (
@@ -17,7 +19,9 @@ from webhook.model.objects import (
     ResourceQuota,
     SizingPolicy,
 )
+from webhook.model.quotas import Quota
 from webhook.model.topology import Numa, Topology
+from webhook.resources import LIMITS
 
 Wire = TypeVar("Wire", bound=Object)
 Kept = TypeVar("Kept")
@@ -31,10 +35,13 @@ class Store(dict[str, Kept], Generic[Wire, Kept]):
         super().__init__()
         self.version = 0
         """Rises when something that is kept changes: a node's heartbeat does not count."""
+        self.whole = True
+        """False while the kind cannot be listed: an object that is not here may still exist."""
         self.listeners: list[Callable[[str], None]] = []
         """Each is called with the key that changed."""
         self._keep = keep
         self._namespaces: dict[str, dict[str, Kept]] = {}
+        self._versions: dict[str, int] = {}
         self._derived: dict[str, Any] = {}
 
     def put(self, obj: Wire) -> None:
@@ -58,6 +65,14 @@ class Store(dict[str, Kept], Generic[Wire, Kept]):
                 del self._namespaces[namespace]
         self._changed(namespace, key)
 
+    def in_namespace(self, namespace: str) -> Mapping[str, Kept]:
+        """By name."""
+        return self._namespaces.get(namespace, {})
+
+    def version_of(self, namespace: str) -> int:
+        """Equal values mean equal entries in that namespace."""
+        return self._versions.get(namespace, 0)
+
     def derived(self, namespace: str, build: Callable[[Mapping[str, Kept]], Derived]) -> Derived:
         """`build` of a namespace's entries by name, remembered until one changes. One `build` a table."""
         if namespace not in self._namespaces:
@@ -70,6 +85,10 @@ class Store(dict[str, Kept], Generic[Wire, Kept]):
     def _changed(self, namespace: str, key: str) -> None:
         self.version += 1
         self._derived.pop(namespace, None)
+        if namespace in self._namespaces:
+            self._versions[namespace] = self.version
+        else:
+            self._versions.pop(namespace, None)
         for listener in self.listeners:
             listener(key)
 
@@ -81,18 +100,51 @@ class ClusterState:
         self.namespaces: Store[Object, bool] = Store(lambda each: opt_in(each.metadata.labels) is True)
         """Whether each carries our label."""
         self.limit_ranges: Store[LimitRange, LimitRangeSpec] = Store(lambda each: each.spec)
-        self.quotas: Store[ResourceQuota, frozenset[str]] = Store(counted_limits)
+        self.quotas: Store[ResourceQuota, Quota] = Store(Quota.of)
         self.policies: Store[SizingPolicy, PolicySpec] = Store(lambda each: each.spec)
+        self.definitions: Store[Object, bool] = Store(lambda each: not each.metadata.deletion_timestamp)
+        """The SizingPolicy CRD, and whether it is there to stay."""
+        self.halts: Store[ConfigMap, Halt | None] = Store(Halt.of)
+        self.pods = Accounts()
 
     def limits(self, namespace: str) -> NamespaceLimits:
         limits = self.limit_ranges.derived(namespace, NamespaceLimits.of)
-        quota = self.quotas.derived(namespace, lambda quotas: frozenset[str]().union(*quotas.values()))
-        return replace(limits, quota=quota) if quota else limits
+        quota = self.quotas.derived(namespace, _counted_limits)
+        return replace(limits, quota=frozenset(quota)) if quota else limits
 
-    def rules_version(self) -> int:
-        """Rises when any namespace's LimitRanges, quotas or policies change."""
-        return self.limit_ranges.version + self.quotas.version + self.policies.version
+    def quotas_in(self, namespace: str) -> tuple[Quota, ...]:
+        return tuple(self.quotas.in_namespace(namespace).values())
+
+    def rules_version(self, namespace: str | None = None) -> Hashable:
+        """Changes with the namespace's LimitRanges and policies, but not with the use of its quotas."""
+        if namespace is None:
+            return self.limit_ranges.version + self.quotas.version + self.policies.version
+        counted = self.quotas.derived(namespace, _counted_limits)
+        return self.limit_ranges.version_of(namespace), self.policies.version_of(namespace), counted
+
+    def policy_removals_are_real(self) -> bool:
+        """Deleting the CRD deletes each policy in the ordinary way, and nobody meant that for its pods."""
+        return self.policies.whole and self.definitions.whole and any(self.definitions.values())
+
+    def cluster_nodes(self, sized_on: int = 0) -> int:
+        """The number of nodes, rounded up to a step of about a quarter. All replicas agree on it.
+
+        `sized_on` is the step that a running pod was sized on. It holds until the number is a tenth
+        above it, or has fallen by more than a step, so a number that hovers at a step moves no pod.
+        """
+        count = len(self.nodes)
+        if sized_on and 7 * sized_on <= 10 * count <= 11 * sized_on:
+            return sized_on
+        step = 1
+        while step < count:
+            step += max(1, step // 4)
+        return step
 
     def opted_in(self, namespace: str, pod_labels: Mapping[str, str]) -> bool:
         choice = opt_in(pod_labels)
         return self.namespaces.get(namespace, False) if choice is None else choice
+
+
+def _counted_limits(quotas: Mapping[str, Quota]) -> tuple[str, ...]:
+    demanded = {key for quota in quotas.values() for key in quota.demanded}
+    return tuple(sorted(resource for prop, resource in demanded if prop is LIMITS))

@@ -1,74 +1,31 @@
 """What the reports keep of a pod: little enough for 50,000 of them, and added up once for equal pods."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import datetime
 from functools import lru_cache
-from typing import Annotated
 
 import msgspec
 
 from webhook.cluster.kinds import NOT_TERMINATED, PODS
+from webhook.cluster.pods import field_value as field_value
 from webhook.cluster.source import Source
-from webhook.model.defaulting import default_requests
+from webhook.model.holding import Holding, decode_holding, encode_holding
+from webhook.model.holding import require_countable as require_countable
+from webhook.model.live import LivePod
 from webhook.model.names import CPU, MEMORY
+from webhook.model.nodes import POD_SLOTS as POD_SLOTS
 from webhook.model.nodes import Amounts
-from webhook.model.objects import PodSpec, ResourceList
-from webhook.model.pods import (
-    POD_LEVEL,
-    Qos,
-    Sizes,
-    holders,
-    is_sidecar,
-    long_running,
-    pod_totals,
-    qos_class,
-    sizes_of,
-)
-from webhook.resize.pod import INFEASIBLE, ContainerStatus, LivePod, LiveStatus, kubelet_answer
-from webhook.resources import (
-    LIMITS,
-    ONE,
-    REQUESTS,
-    Property,
-    Quantity,
-    QuantityError,
-    QuantityTooLargeError,
-    ResourceProperties,
-    format_quantity,
-    parse_quantity,
-    quoted,
-)
+from webhook.model.objects import PodSpec
+from webhook.model.pods import POD_LEVEL, Qos, Sizes, is_sidecar, long_running, pod_totals, qos_class
+from webhook.resources import LIMITS, ONE, REQUESTS, Property, ResourceProperties, format_quantity
 
 log = logging.getLogger(__name__)
 
 Quantities = dict[str, str]
 """Canonical quantities by resource."""
 
-POD_SLOTS = "pods"
-_LARGEST = 2**63 * ONE  # Kubernetes' own arithmetic ends here; any cluster's sum of such is still a quantity
-
-
-class _ContainerStatus(ContainerStatus):
-    allocated_resources: ResourceList | None = None
-
-
-class _Status(LiveStatus):
-    start_time: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
-    qos_class: Qos | None = None
-    container_statuses: tuple[_ContainerStatus, ...] = ()
-    init_container_statuses: tuple[_ContainerStatus, ...] = ()
-
-
-class BoundPod(LivePod):
-    status: _Status = msgspec.field(default_factory=_Status)
-
-
-_Held = dict[str, tuple[ResourceList | None, ResourceList | None]]
-"""By container, the requests that its kubelet has applied, and those that it has set aside."""
-
-
-_decode_key = msgspec.json.Decoder(tuple[PodSpec, _Held, bool]).decode
+BoundPod = LivePod
 
 
 class Load(msgspec.Struct, eq=False, gc=False):
@@ -126,55 +83,14 @@ def read_bound_pods(source: Source, into: Callable[[BoundPod], object], node: st
 
 
 def read_pods(source: Source, into: Callable[[BoundPod], object], fields: str = "") -> bool:
-    """Those that have not terminated. `into` must take a pod's load before it changes anything."""
+    """Those that have not terminated."""
 
     def keep(pod: BoundPod) -> None:
-        if pod.status.terminated:
-            return
-        try:
-            into(pod)
-        except QuantityError:
-            if not (dropped := _drop_absurd(pod)):
-                raise
-            log.warning("Pod %s: too large to count: %s", pod.metadata.key, ", ".join(dropped))
+        if not pod.status.terminated:
             into(pod)
 
     selector = f"{NOT_TERMINATED},{fields}" if fields else NOT_TERMINATED
     return source.read(PODS.read_as(BoundPod), keep, hint={"fieldSelector": selector})
-
-
-def require_countable(sizes: Sizes) -> None:
-    if any(nanos > _LARGEST for size in sizes.values() for nanos in size.nanos.values()):
-        raise QuantityTooLargeError("a quantity is too large: the limit is 2^63")
-
-
-def _drop_absurd(pod: BoundPod) -> list[str]:
-    """A pod with a limit of 1e31 runs all the same, and holds what it requests."""
-    dropped = []
-    for side, held in _resource_lists(pod):
-        for resource in [name for name, quantity in held.items() if _is_absurd(quantity)]:
-            dropped.append(f"{resource} {side} {quoted(held.pop(resource))}")
-    return list(dict.fromkeys(dropped))
-
-
-def _resource_lists(pod: BoundPod) -> Iterator[tuple[str, ResourceList]]:
-    statuses = pod.status.container_statuses + pod.status.init_container_statuses
-    declared = (resources for _, resources, _, _ in holders(pod.spec))
-    for resources in filter(None, (*declared, *(each.resources for each in statuses))):
-        yield "request", resources.requests or {}
-        yield "limit", resources.limits or {}
-    yield from (("request", each.allocated_resources or {}) for each in statuses)
-
-
-def _is_absurd(quantity: Quantity) -> bool:
-    try:
-        return parse_quantity(quantity) > _LARGEST
-    except QuantityError as error:
-        return isinstance(error, QuantityTooLargeError)
-
-
-def field_value(text: str) -> str:
-    return text.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")
 
 
 def amounts(properties: ResourceProperties, side: Property) -> Amounts:
@@ -191,31 +107,17 @@ def add(total: Amounts, more: Amounts, times: int = 1) -> None:
 
 
 def load_of(pod: BoundPod) -> Load:
-    spec, status = pod.spec, pod.status
-    essence = PodSpec(spec.containers, spec.init_containers, spec.resources, spec.overhead)
-    held: _Held = {
-        each.name: (each.resources.requests, each.allocated_resources)
-        for each in status.container_statuses + status.init_container_statuses
-        if each.resources
-    }
-    return _load(msgspec.json.encode((essence, held, kubelet_answer(pod) == INFEASIBLE)))
+    load, dropped = _load(encode_holding(Holding.of(pod)))
+    if dropped:
+        log.warning("Pod %s: too large to count: %s", pod.metadata.key, ", ".join(dropped))
+    return load
 
 
 @lru_cache(maxsize=4096)
-def _load(key: bytes) -> Load:
-    spec, held, infeasible = _decode_key(key)
-    sizes = sizes_of(spec)
-    require_countable(sizes)
-    for name in sizes.keys() - {POD_LEVEL}:
-        default_requests(sizes[name])  # only a pod that was written by hand lacks them
-    for name in held.keys() & {container.name for container in long_running(spec)}:
-        # During a resize a container holds the larger request; if the new one cannot be had, the old.
-        values = {each: n for each, n in sizes[name].nanos.items() if each[0] is LIMITS or not infeasible}
-        for requests in held[name]:
-            for each, nanos in ResourceProperties.from_resources(requests).nanos.items():
-                values[each] = max(values.get(each, 0), nanos)
-        sizes[name].nanos = values
-    return Load.of(spec, sizes)
+def _load(encoded: bytes) -> tuple[Load, list[str]]:
+    holding = decode_holding(encoded)
+    dropped = holding.drop_uncountable()
+    return Load.of(holding.spec, holding.sizes()), dropped
 
 
 def _unlimited(spec: PodSpec, sizes: Sizes, resource: str) -> bool:

@@ -185,7 +185,7 @@ class Planner:
             pod_resources=outcome.size.pod_resources,
             notes=outcome.notes,
             before=self._size_of(old[0]) if old else self._declared.size,
-            rollout=rollout(old, wanted, self._state, room) if old and reached else None,
+            rollout=rollout(old, wanted, self._state, room) if old and reached else None,  # type: ignore[arg-type, unused-ignore]
             allocatable=_allocatable(node.shape),
             short_of=quantities(short),
             in_the_way=[Blocker(pod.namespace, pod.name, pod.priority) for pod in blockers],

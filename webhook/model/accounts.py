@@ -1,0 +1,248 @@
+"""A small account of every pod in the cluster, added up for each node as the pods come and go."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from webhook.model.eligibility import required_terms, target_node
+from webhook.model.holding import Holding, decode_holding, encode_holding
+from webhook.model.live import LivePod, is_unschedulable
+from webhook.model.names import DECLARED
+from webhook.model.nodes import HOSTNAME, Node
+from webhook.model.objects import OwnerReference, PodSpec
+from webhook.model.pods import Sizes, pod_totals
+from webhook.model.quotas import ONE_POD
+from webhook.model.record import read_record, recover_declared
+from webhook.model.trim import MAX_SHARED_BYTES, shared
+from webhook.resources import REQUESTS, Frozen, Key, Nanos, ResourceProperties
+
+
+class Waiting(Frozen):
+    """Of a pod that is not bound yet."""
+
+    created: float
+    nominated: bool
+    """The scheduler keeps its seat on the node, where it has preempted other pods."""
+    unschedulable: bool
+    claims: tuple[str, ...]
+    """Its PersistentVolumeClaims, which may tie it to one node."""
+
+
+class Account(Frozen):
+    key: str
+    node: str
+    """For a pod that waits: the name or the hostname of the only node that it waits for, if there is one."""
+    requests: ResourceProperties
+    """As the scheduler counts them, with one of `pods`."""
+    growth: ResourceProperties
+    """The part of the requests that is above declared."""
+    releasing: ResourceProperties
+    """The part of the requests that a cut frees once the kubelet confirms it."""
+    owner: OwnerReference | None
+    terminating: bool
+    waiting: Waiting | None
+
+    @classmethod
+    def of(cls, pod: LivePod) -> "Account":
+        meta, spec = pod.metadata, pod.spec
+        holding, record = encode_holding(Holding.of(pod)), meta.annotations.get(DECLARED, "")
+        count = _cached_count if len(holding) + len(record) <= MAX_SHARED_BYTES else _count
+        requests, growth, releasing = count(holding, record)
+        node, waiting, terminating = spec.node_name, None, meta.deletion_timestamp is not None
+        if not node:
+            created, nominated = meta.creation_timestamp, pod.status.nominated_node_name
+            claims = [each.persistent_volume_claim for each in spec.volumes or ()]
+            waiting = Waiting(
+                created.timestamp() if created else 0,
+                bool(nominated),
+                is_unschedulable(pod) and not terminating,
+                tuple(each.claim_name for each in claims if each),
+            )
+            if not spec.scheduling_gates and not terminating:
+                node = nominated or only_host(spec)
+        owner = meta.owner and shared(meta.owner, OwnerReference)
+        return cls(meta.key, node, requests, growth, releasing, owner, terminating, waiting)
+
+
+class NodeAccounts:
+    """The pods that are bound to one node."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.pods: dict[str, Account] = {}
+        self.terminating: dict[str, Account] = {}
+        self.requests = ResourceProperties()
+        self.growth = ResourceProperties()
+        self.arrivals: list[tuple[str, float]] = []
+        """The last two pods that were bound, and when."""
+        self._node: Node | None = None
+        self._free = ResourceProperties()
+
+    def add(self, account: Account) -> None:
+        self.pods[account.key] = account
+        if account.terminating:
+            self.terminating[account.key] = account
+        self.requests, self.growth = self.requests + account.requests, self.growth + account.growth
+        self._node = None
+
+    def drop(self, account: Account) -> None:
+        del self.pods[account.key]
+        self.terminating.pop(account.key, None)
+        self.requests, self.growth = self.requests - account.requests, self.growth - account.growth
+        self._node = None
+
+    def free(self, node: Node) -> ResourceProperties:
+        """The node's allocatable, less the requests of these pods."""
+        if node is not self._node:
+            allocatable = node.shape.allocatable.items()
+            self._free = ResourceProperties({(REQUESTS, name): n for name, n in allocatable}) - self.requests
+            self._node = node
+        return self._free
+
+
+class Accounts:
+    """By `Meta.key`. A pod that has terminated holds nothing, and has no account."""
+
+    def __init__(self) -> None:
+        self.whole = True
+        """False until a replica has listed all pods."""
+        self.listeners: list[Callable[[str], None]] = []
+        """Each is called with the `Account.node` of an account that changed."""
+        self.with_claims: dict[str, Account] = {}
+        """The Unschedulable pods that wait for no known node, and have volumes that may name one."""
+        self._accounts: dict[str, Account] = {}
+        self._bound: dict[str, NodeAccounts] = {}
+        self._waiting: dict[str, dict[str, Account]] = {}
+        self._ties: dict[str, str] = {}
+
+    def __len__(self) -> int:
+        return len(self._accounts)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._accounts)
+
+    def get(self, key: str) -> Account | None:
+        return self._accounts.get(key)
+
+    def on(self, node: str) -> Mapping[str, Account]:
+        return self.bound_to(node).pods
+
+    def bound_to(self, node: str) -> NodeAccounts:
+        return self._bound.get(node) or NodeAccounts(node)
+
+    def waiting_for(self, node: Node) -> list[Account]:
+        """Oldest first."""
+        if not self._waiting:
+            return []
+        hosts = {node.name, node.labels.get(HOSTNAME, node.name)}
+        waiting = [each for host in hosts if host in self._waiting for each in self._waiting[host].values()]
+        return sorted(waiting, key=_age) if waiting else waiting
+
+    def last_bound(self, node: str, other_than: str = "") -> float:
+        """The `now` with which the last other pod was put on the node."""
+        times = [when for key, when in self.bound_to(node).arrivals if key != other_than]
+        return max(times, default=-math.inf)
+
+    def put(self, pod: LivePod, now: float = -math.inf) -> None:
+        if pod.status.terminated:
+            self.remove(pod.metadata.key)
+            return
+        account = Account.of(pod)
+        if not account.node and account.key in self._ties and not account.terminating:
+            account = replace(account, node=self._ties[account.key])
+        self._set(account, now)
+
+    def tie(self, key: str, host: str) -> None:
+        """Says of a pod in `with_claims` that its volumes allow only the node with this name or hostname."""
+        if account := self.with_claims.get(key):
+            self._ties[key] = host
+            self._set(replace(account, node=host), -math.inf)
+
+    def remove(self, key: str) -> None:
+        self._ties.pop(key, None)
+        if account := self._accounts.pop(key, None):
+            self._unfile(account)
+            if account.node in self._bound and not self._bound[account.node].pods:
+                del self._bound[account.node]
+            self._changed(account.node)
+
+    def _set(self, account: Account, now: float) -> None:
+        old = self._accounts.get(account.key)
+        if account == old:
+            return
+        if old:
+            self._unfile(old)
+            account = replace(account, key=old.key)  # one copy of the text
+        if account.waiting is None:
+            bound = self._bound[account.node] = self.bound_to(account.node)
+            account = replace(account, node=bound.name)
+            bound.add(account)
+            if old is None or old.waiting or old.node != account.node:
+                bound.arrivals = [*bound.arrivals[-1:], (account.key, now)]
+        elif account.node:
+            self._waiting.setdefault(account.node, {})[account.key] = account
+        elif account.waiting.unschedulable and account.waiting.claims:
+            self.with_claims[account.key] = account
+        self._accounts[account.key] = account
+        if old and old.node != account.node:
+            self._changed(old.node)
+        self._changed(account.node)
+
+    def _unfile(self, account: Account) -> None:
+        if account.waiting is None:
+            self._bound[account.node].drop(account)
+        elif account.node:
+            del self._waiting[account.node][account.key]
+            if not self._waiting[account.node]:
+                del self._waiting[account.node]
+        else:
+            self.with_claims.pop(account.key, None)
+
+    def _changed(self, node: str) -> None:
+        for listener in self.listeners if node else ():
+            listener(node)
+
+
+def only_host(spec: PodSpec) -> str:
+    """The name or the hostname of the only node that the pod may run on; else the empty string."""
+    if host := target_node(spec) or (spec.node_selector or {}).get(HOSTNAME):
+        return host
+    hosts: set[str] = set()
+    for term in required_terms(spec) or ():
+        named = [each for each in term.match_expressions if each.key == HOSTNAME and each.operator == "In"]
+        if not named:
+            return ""
+        hosts.update(named[0].values)
+    return hosts.pop() if len(hosts) == 1 else ""
+
+
+def _age(account: Account) -> tuple[float, str]:
+    return account.waiting.created if account.waiting else 0, account.key
+
+
+def _count(encoded: bytes, annotation: str) -> tuple[ResourceProperties, ...]:
+    """An account's `requests`, `growth` and `releasing`, from the pod's `Holding` and its record."""
+    holding = decode_holding(encoded)
+    holding.drop_uncountable()
+    spec, record = holding.spec, read_record({DECLARED: annotation}) if annotation else None
+    requests, in_spec = _requests(spec, holding.sizes()), holding.spec_sizes()
+    growth = requests - _requests(spec, recover_declared(in_spec, record)) if record else ResourceProperties()
+    return _positive(requests + ONE_POD), _positive(growth), _positive(requests - _requests(spec, in_spec))
+
+
+_cached_count = lru_cache(maxsize=2048)(_count)
+
+
+def _requests(spec: PodSpec, sizes: Sizes) -> ResourceProperties:
+    return pod_totals(spec, sizes).only(REQUESTS)
+
+
+def _positive(amounts: ResourceProperties) -> ResourceProperties:
+    return _one_copy(tuple((key, nanos) for key, nanos in amounts.nanos.items() if nanos > 0))
+
+
+@lru_cache(maxsize=4096)
+def _one_copy(items: tuple[tuple[Key, Nanos], ...]) -> ResourceProperties:
+    return ResourceProperties(dict(items))
