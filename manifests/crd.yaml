@@ -112,7 +112,7 @@ spec:
                     required: [nodeSelector]
                     properties:
                       nodeSelector:
-                        description: Selects nodes by label.
+                        description: Selects nodes by label. Give matchLabels or matchExpressions.
                         type: object
                         x-kubernetes-map-type: atomic
                         properties:
@@ -140,6 +140,17 @@ spec:
                               x-kubernetes-validations:
                                 - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
                                   message: In and NotIn need values, and Exists and DoesNotExist take none
+                        # The API server drops unknown fields, so `{pool: gpu}` would select every node.
+                        # This is no CEL rule: one would also block the status of a policy stored without it.
+                        anyOf:
+                          - required: [matchLabels]
+                            properties:
+                              matchLabels:
+                                minProperties: 1
+                          - required: [matchExpressions]
+                            properties:
+                              matchExpressions:
+                                minItems: 1
                       settings:
                         description: Settings by key, as in the annotations nodeshare.io/KEY.
                         type: object

@@ -5,11 +5,12 @@ import json
 import pytest
 import yaml
 
-from tests.reports.objects import node, obj, policy, save
+from tests.reports.objects import node, obj, pod, policy, save
 from webhook.cluster.files import FileError, Files, documents
 from webhook.cluster.files.yaml_to_json import to_json
 from webhook.cluster.kinds import NODES
 from webhook.model.state import ClusterState
+from webhook.reports.nodes import nodes
 from webhook.resources import ONE
 
 TWO = [node("a", "2", labels={"city": "Zürich"}), node("b", "500m")]
@@ -114,6 +115,33 @@ def test_folders_give_their_manifests_and_recurse_on_request(tmp_path):
         found = []
         Files([tmp_path], recursive=recursive).read(NODES, found.append)
         assert [each.metadata.name for each in found] == expected
+
+
+def test_a_support_dump_is_read_with_its_subfolders(tmp_path):
+    def put(name, content):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
+
+    def listed(kind, *items):
+        return {
+            "kind": f"{kind}List",
+            "apiVersion": "v1",
+            "items": [{**each, "kind": None} for each in items],
+        }
+
+    web = pod("web", "a", {"cpu": "2"}, namespace="shop")
+    put("nodes.json", listed("Node", node("a")))
+    put("default/pods.json", listed("Pod", pod("p", "a", {"cpu": "1"})))
+    put("default/events.json", {"kind": "EventList", "apiVersion": "v1", "items": None})
+    put("default/p/logs.txt", b"\xff")
+    put("namespaces/shop/core/pods.yaml", listed("Pod", web))
+    put("namespaces/shop/pods/web/web.yaml", web)
+    put("pods-errors.json", ["pods is forbidden"])
+    put("empty.json", b"")
+    put("default/._pods.json", b"\0\5\x16\7\xff")
+    put(".git/broken.json", b"{")
+
+    assert nodes(Files([tmp_path]))[0].fraction_cpu_reqs == 0.75
 
 
 LAUGHS = "a0: &a0 [lol]\n" + "".join(

@@ -116,8 +116,19 @@ spec:
                     required: [nodeSelector]
                     properties:
                       nodeSelector:
-                        description: Selects nodes by label.
+                        description: Selects nodes by label. Give matchLabels or matchExpressions.
                         {{- include "nodeshare.schema.selector" . | nindent 24 }}
+                        # The API server drops unknown fields, so `{pool: gpu}` would select every node.
+                        # This is no CEL rule: one would also block the status of a policy stored without it.
+                        anyOf:
+                          - required: [matchLabels]
+                            properties:
+                              matchLabels:
+                                minProperties: 1
+                          - required: [matchExpressions]
+                            properties:
+                              matchExpressions:
+                                minItems: 1
                       {{- include "nodeshare.schema.sizing" . | nindent 22 }}
             status:
               type: object

@@ -4,8 +4,10 @@ import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from webhook.cluster.files.documents import STDIN, Document, FileError, Header, objects_in
-from webhook.cluster.kinds import ApiKind
+import msgspec
+
+from webhook.cluster.files.documents import STDIN, Document, FileError, Header, objects_in, read_text
+from webhook.cluster.kinds import POLICIES, ApiKind
 from webhook.cluster.source import Source, T, hand_over
 from webhook.model.objects import Meta, Pod
 from webhook.resources import QuantityError
@@ -24,13 +26,17 @@ _CLUSTER_SCOPED = {
 class Files(Source):
     """Files, folders, or `-` for stdin. Of two objects with one name, the later counts."""
 
-    def __init__(self, paths: Sequence[Path], namespace: str = "default", recursive: bool = False) -> None:
+    def __init__(self, paths: Sequence[Path], namespace: str = "default", recursive: bool = True) -> None:
         self.namespace = namespace
+        self.texts: list[str] = []
+        """Of each file, in the order read."""
         self._kinds: dict[tuple[str | None, str], dict[tuple[str, str], Document]] = {}
         for path in paths:
             found = False
             for file in _files(path, recursive):
-                for header, document in objects_in(file):
+                name = "stdin" if file == STDIN else str(file)
+                self.texts.append(read_text(file, name))
+                for header, document in objects_in(name, self.texts[-1]):
                     self._add(header, document)
                     found = True
             if not found:
@@ -46,11 +52,14 @@ class Files(Source):
         documents = self._documents(kind)
         for (its_namespace, _), document in documents.items():
             if namespace in ("", its_namespace):
-                try:
-                    hand_over(kind, _decoded(kind, document, its_namespace), into)
-                except QuantityError as error:
-                    raise document.quantity_error(error) from error
+                read_document(kind, document, its_namespace, into)
         return bool(documents)
+
+    def custom_objects(self) -> Iterator[tuple[str, str, Document]]:
+        """The kind, namespace and document of each object whose kind comes from someone's CRD."""
+        for (group, kind), documents in self._kinds.items():
+            if group and "." in group and not group.endswith(".k8s.io") and group != POLICIES.group:
+                yield from ((kind, namespace, each) for (namespace, _), each in documents.items())
 
     def _documents(self, kind: ApiKind[T]) -> dict[tuple[str, str], Document]:
         """A slip in `kind` or `apiVersion` must not make an object vanish from a report."""
@@ -58,7 +67,8 @@ class Files(Source):
         for (group, name), documents in self._kinds.items():
             ours = group in (kind.group, None)
             # Groups with a domain may reuse Kubernetes' names: Longhorn has a Node.
-            if _letters(name) == kind.name.lower() and (ours or "." not in (group or "")):
+            foreign = group and "." in group and not group.startswith("nodeshare.")
+            if _letters(name) == kind.name.lower() and (ours or not foreign):
                 if name != kind.name or not ours:
                     problem = f"this should be 'kind: {kind.name}' with 'apiVersion: {kind.api_version}'"
                     raise next(iter(documents.values())).error(problem, ("kind" if ours else "apiVersion",))
@@ -73,6 +83,13 @@ class Files(Source):
         documents[namespace, (meta and meta.name) or f"unnamed {len(documents)}"] = document
 
 
+def read_document(kind: ApiKind[T], document: Document, namespace: str, into: Callable[[T], object]) -> None:
+    try:
+        hand_over(kind, _decoded(kind, document, namespace), into)
+    except QuantityError as error:
+        raise document.quantity_error(error) from error
+
+
 def _letters(name: str) -> str:
     return "".join(filter(str.isalpha, unicodedata.normalize("NFKC", name).lower()))
 
@@ -82,13 +99,20 @@ def _files(path: Path, recursive: bool) -> Iterator[Path]:
         yield path
         return
     for file in sorted(path.rglob("*") if recursive else path.glob("*")):
-        if file.suffix.lower() in SUFFIXES and file.is_file():
+        # Hidden folders belong to tools such as git, and macOS packs a binary `._NAME` beside each file.
+        hidden = any(part.startswith(".") for part in file.relative_to(path).parent.parts)
+        if file.suffix.lower() in SUFFIXES and file.is_file() and not (hidden or file.name.startswith("._")):
             yield file
 
 
 def _decoded(kind: ApiKind[T], document: Document, namespace: str) -> T:
     try:
         obj = document.decode(kind.struct)
+        if kind.name == POLICIES.name:
+            from webhook.cluster.files.policy_schema import check_policy  # jsonschema is slow to import
+
+            check_policy(document, kind.api_version)
+            obj = msgspec.convert(document.fields(), kind.struct)  # without settings that have no value
     except RecursionError:
         raise FileError(f"{document.file}: it is nested too deeply") from None
     if not obj.metadata.name and not obj.metadata.generate_name:

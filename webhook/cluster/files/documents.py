@@ -62,14 +62,18 @@ class Document(msgspec.Struct, gc=False):
     def decode(self, struct: type[T]) -> T:
         with suppress(msgspec.ValidationError):
             return msgspec.json.decode(self.json, type=struct)
-        try:
-            fields = _without_nulls(msgspec.json.decode(self.json))
-        except msgspec.ValidationError as error:  # a number out of range
-            raise self.error(str(error)) from error
+        fields = self.fields()
         try:
             return msgspec.json.decode(msgspec.json.encode(fields), type=struct)
         except msgspec.ValidationError as error:
             raise self.error(*_mismatch(str(error), fields)) from error
+
+    def fields(self) -> Any:
+        """As plain dicts and lists."""
+        try:
+            return _without_nulls(msgspec.json.decode(self.json))
+        except msgspec.ValidationError as error:  # a number out of range
+            raise self.error(str(error)) from error
 
     def error(self, problem: str, path: tuple[Step, ...] = ()) -> FileError:
         return FileError(f"{self.file}:{line_of(self.text, self.path + path)}: {problem}")
@@ -81,16 +85,14 @@ class Document(msgspec.Struct, gc=False):
                 parse_quantity(value)
             except QuantityError as other:
                 if other.args == error.args and "metadata" not in path[-3:]:
-                    return self.error(f"{_dotted(path[-2:])}: {error}", path)
+                    return self.error(f"{dotted(path[-2:])}: {error}", path)
         return self.error(str(error))
 
 
-def objects_in(path: Path) -> Iterator[tuple[Header, Document]]:
-    """Each object that has a kind. A List comes before its items."""
-    name = "stdin" if path == STDIN else str(path)
-    text = _text(path, name)
+def objects_in(name: str, text: str) -> Iterator[tuple[Header, Document]]:
+    """Each object in a file's text that has a kind. A List comes before its items."""
     try:
-        for number, raw in enumerate(_documents(text)):
+        for number, raw in enumerate(json_documents(text)):
             yield from _objects(Document(name, text, (number,), raw), Header())
     except YamlError as error:
         raise FileError(f"{name}:{error.line}: {error}") from error
@@ -98,7 +100,7 @@ def objects_in(path: Path) -> Iterator[tuple[Header, Document]]:
         raise FileError(f"{name}: it is nested too deeply") from None
 
 
-def _text(path: Path, name: str) -> str:
+def read_text(path: Path, name: str) -> str:
     try:
         with nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as file:
             too_large = path != STDIN and path.stat().st_size > MAX_BYTES
@@ -113,7 +115,7 @@ def _text(path: Path, name: str) -> str:
         raise FileError(f"{name}:{line}: it is not UTF-8 or UTF-16 text") from error
 
 
-def _documents(text: str) -> Iterator[msgspec.Raw]:
+def json_documents(text: str) -> Iterator[msgspec.Raw]:
     if _JSON_START.match(text):
         with suppress(msgspec.DecodeError):  # YAML in flow style, or else the YAML parser names the line
             return iter(msgspec.json.Decoder(msgspec.Raw).decode_lines(text))
@@ -173,10 +175,10 @@ def _mismatch(message: str, value: Any) -> tuple[str, tuple[Step, ...]]:
             return message, tuple(path)
         path.append(step)
         value = value[step]
-    problem = f"{_dotted(path[-2:])} is {_TYPE_WORDS[found]}"
+    problem = f"{dotted(path[-2:])} is {_TYPE_WORDS[found]}"
     if expected == ["str"] and found in ("bool", "int", "float"):
         spelled = json.dumps(value)
-        problem = f"{_dotted(path[-2:])} is unquoted and reads as {spelled}"
+        problem = f"{dotted(path[-2:])} is unquoted and reads as {spelled}"
         return f"{problem}, which the API server would refuse: put the value in quotes", tuple(path)
     wanted = dict.fromkeys(_TYPE_WORDS.get(name, name) for name in expected if name != "null")
     shown = f" ({quoted(value)})" if found == "str" else ""
@@ -191,5 +193,5 @@ def _scalars(value: Any, path: tuple[Step, ...]) -> Iterator[tuple[tuple[Step, .
         yield path, value
 
 
-def _dotted(path: tuple[Step, ...] | list[Step]) -> str:
+def dotted(path: tuple[Step, ...] | list[Step]) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step[:320]}" for step in path).lstrip(".")
