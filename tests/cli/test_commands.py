@@ -120,7 +120,7 @@ def test_plan_shortens_a_long_table_unless_asked(tmp_path):
     assert (short.count(" cpu, 8Gi)"), whole.count(" cpu, 8Gi)")) == (24, 30)
 
 
-def test_plan_needs_no_cluster_for_an_imagined_node(tmp_path):
+def test_plan_needs_no_cluster_for_a_new_node(tmp_path):
     done = nodeshare("plan", "-f", save(tmp_path / "a.json", AGENT), "--node", "cpu=192,memory=768Gi")
 
     assert done.returncode == 0, done.stderr

@@ -35,11 +35,13 @@ def pod(name, on, requests=None, limits=None, *, namespace="default", owner=None
     metadata = {key: spec.pop(key, None) for key in ("labels", "annotations")}
     spec = {"containers": [container("app", requests, limits)], **({"nodeName": on} if on else {}), **spec}
     built = obj("Pod", name, namespace, **metadata, spec=spec, status={"phase": "Running", **(status or {})})
-    if owner:
-        kind, _, owner_name = owner.partition("/")
-        reference = {"apiVersion": "apps/v1", "kind": kind, "name": owner_name, "uid": owner}
-        built["metadata"]["ownerReferences"] = [{**reference, "controller": True}]
-    return built
+    return owned(built, owner) if owner else built
+
+
+def owned(built, owner):
+    kind, _, name = owner.partition("/")
+    reference = {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": owner, "controller": True}
+    return {**built, "metadata": {**built["metadata"], "ownerReferences": [reference]}}
 
 
 def workload(name="agent", settings=None, *, kind="DaemonSet", namespace="default", labels=ENABLED, **spec):

@@ -149,3 +149,14 @@ def test_containers_that_share_a_name_are_refused_not_miscounted(tmp_path):
 
     with pytest.raises(FileError, match=r"json:\d+: each container needs a name of its own"):
         nodes(files(tmp_path, node("a"), pod("p", "a", containers=unnamed)))
+
+
+def test_an_extended_resource_that_the_node_does_not_list_has_no_negative_room(tmp_path):
+    held = {"example.com/gpu-memory": "3000", "example.com/broken": "1"}
+    reports = nodes(files(tmp_path, node("a", more={"example.com/broken": "0"}), pod("p", "a", None, held)))
+
+    for resources in (reports[0].resources, total(reports)):
+        assert [(resources[name].requests, resources[name].free) for name in held] == [
+            ("3k", "0"),
+            ("1", "-1"),
+        ]

@@ -1,37 +1,8 @@
 import pytest
 
-from tests.reports.objects import ENABLED, container, files, node, obj, pod, policy, workload
+from tests.reports.objects import ENABLED, container, node, obj, pod, policy, workload
+from tests.reports.planning import GPU, TENTH, cpu, cpus, on, reasons
 from webhook.reports.errors import ReportError
-from webhook.reports.plan import imagined_node, plan
-
-GPU = "nvidia.com/gpu"
-NODES = [node("small", "2", "4Gi"), node("large", "32", "128Gi", {GPU: "2"}, {"pool": "gpu"})]
-TENTH = {"request-cpu": "10%"}
-
-
-@pytest.fixture
-def planned(tmp_path):
-    def planned(*manifests, cluster=(), targets=(), **options):
-        source = files(tmp_path, *NODES, *cluster)
-        return plan(source, files(tmp_path, *manifests) if manifests else None, targets, **options)
-
-    return planned
-
-
-def cpu(size):
-    return size.containers[0].resources.requests["cpu"]
-
-
-def cpus(report, index=0):
-    return {each.node: cpu(each) for each in report.workloads[index].nodes}
-
-
-def on(name, report, index=0):
-    return next(each for each in report.workloads[index].nodes if each.node == name)
-
-
-def reasons(holder):
-    return [note.reason for note in holder.notes]
 
 
 def test_sizes_totals_and_spread(planned):
@@ -109,6 +80,16 @@ def test_a_missing_resource_or_slot_or_overhead_is_no_fit(planned):
     assert on("small", planned(sandbox, workload("a", TENTH, runtimeClassName="vm"))).short_of == {
         "memory": "100Mi"
     }
+
+
+def test_an_extended_resource_that_no_node_lists_rules_out_no_node(planned):
+    containers = [container("app", {"cpu": "1m"}, {GPU: "1", "example.com/gpu-memory": "3000"})]
+    running = pod("a-1", "large", containers=containers, owner="DaemonSet/a")
+
+    report = planned(workload("a", TENTH, containers=containers), cluster=[running])
+
+    assert [each.short_of for each in report.workloads[0].nodes] == [{}, {GPU: "1"}]
+    assert reasons(report.workloads[0]) == ["unlisted-resource"]
 
 
 def test_workloads_take_room_together_by_priority(planned):
@@ -243,34 +224,6 @@ def test_cron_jobs_and_bare_pods(planned):
         ("Pod", "400m"),
     ]
     assert (cpus(report, 1), report.workloads[1].admission) == ({"tainted": "400m"}, None)
-
-
-def test_imagined_nodes(planned):
-    new_nodes = [
-        imagined_node("cpu=192, memory=768Gi", "any"),
-        imagined_node("cpu=8,memory=1Gi,nvidia.com_gpu=4,label:pool=gpu,name=matching"),
-        imagined_node("cpu=8,memory=1Gi,label:pool=web,name=other"),
-    ]
-    settings = {"request-cpu": f"10% + 1m per {GPU} + 1m per pods"}
-    report = planned(workload("a", settings, nodeSelector={"pool": "gpu"}), new_nodes=new_nodes)
-
-    assert cpus(report) == {"any": "19310m", "large": "3312m", "matching": "914m"}
-    assert (report.cluster.after["cpu"], report.cluster.allocatable["cpu"]) == ("3312m", "34")
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("m5.large", "is not KEY=VALUE"),
-        ("mem=4Gi", "'mem' is not a resource"),
-        ("memory=768GB", "'768GB' is not a quantity"),
-        ("memory=768", "give it a unit"),
-        ("cpu=-1", "negative"),
-    ],
-)
-def test_a_bad_imagined_node_is_named(text, message):
-    with pytest.raises(ReportError, match=message):
-        imagined_node(text)
 
 
 @pytest.mark.parametrize(

@@ -87,3 +87,12 @@ def test_what_is_absent(tmp_path):
     ):
         with pytest.raises(ReportError, match=message):
             topology(*arguments)
+
+
+def test_a_zone_with_none_of_a_resource_does_not_count_for_it(tmp_path):
+    none = (0, 0, 0)
+    source = files(tmp_path, numa("a", zone("z0", cpu=(8, 8, 8), gpu=none), zone("z1", cpu=none, gpu=none)))
+
+    [report] = topology(source).nodes
+    assert (report.valid, [each.empty for each in report.zones]) == (True, [["gpu"], ["cpu", "gpu"]])
+    assert (wait_for(source, "cpu"), wait_for(source, "gpu")) == (True, False)

@@ -1,8 +1,9 @@
 """`nodeshare plan`."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,34 +11,40 @@ from webhook.cli.options import Context, Kubeconfig, Output, Snapshots, opened
 from webhook.cli.output import Format, emit, warn, warnings_on_stderr
 from webhook.cluster.errors import NoKubeconfigError
 
+if TYPE_CHECKING:
+    from webhook.cluster.source import Source
+    from webhook.model.objects import NodeObject
+
+Filenames = Annotated[
+    list[Path] | None,
+    typer.Option("--filename", "-f", metavar="FILE", help="Manifests: a file, a folder, or - for stdin."),
+]
+Recursive = Annotated[bool, typer.Option("--recursive", "-R", help="Read the folders in a folder too.")]
+NewNodes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--node",
+        metavar="RESOURCES",
+        help="Add a node that does not exist yet: cpu=192,memory=768Gi. "
+        "It may have name=NAME and label:KEY=VALUE. Repeatable.",
+    ),
+]
+
 
 def plan(
     targets: Annotated[
         list[str] | None,
         typer.Argument(metavar="TYPE/NAME", help="Workloads in the cluster, such as daemonset/fluent-bit."),
     ] = None,
-    filenames: Annotated[
-        list[Path] | None,
-        typer.Option("--filename", "-f", metavar="FILE", help="Manifests: a file, a folder, or - for stdin."),
-    ] = None,
-    recursive: Annotated[
-        bool, typer.Option("--recursive", "-R", help="Read the folders in a folder too.")
-    ] = False,
+    filenames: Filenames = None,
+    recursive: Recursive = False,
     settings: Annotated[
         list[str] | None,
         typer.Option(
             "--set", metavar="KEY=VALUE", help="Try a setting, and opt the workloads in. Repeatable."
         ),
     ] = None,
-    nodes: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--node",
-            metavar="RESOURCES",
-            help="Add a node that does not exist yet: cpu=192,memory=768Gi. "
-            "It may have name=NAME and label:KEY=VALUE. Repeatable.",
-        ),
-    ] = None,
+    nodes: NewNodes = None,
     namespace: Annotated[
         str | None,
         typer.Option(
@@ -61,27 +68,44 @@ def plan(
     """
     from webhook.cli.tables.plan import lines
     from webhook.cluster.files import Files
-    from webhook.reports.plan import imagined_node, plan
+    from webhook.reports.plan import plan
 
     if not targets and not filenames:
         raise typer.BadParameter("name a workload, like daemonset/NAME, or manifests, with -f FILE")
     tried = dict(map(_setting, settings or ()))
-    new_nodes = [imagined_node(text, f"new-node-{n}") for n, text in enumerate(nodes or (), 1)]
-    with ExitStack() as stack:
-        try:
-            source = stack.enter_context(opened(kubeconfig, context, snapshot))
-        except NoKubeconfigError:
-            if targets or context or not new_nodes:
-                raise
-            warn("warning: there is no kubeconfig, so the plan has only the nodes of --node")
-            stack.enter_context(warnings_on_stderr())
-            source = Files([])
+    new_nodes = parse_nodes(nodes)
+    with opened_or_empty(kubeconfig, context, snapshot, optional=bool(new_nodes and not targets)) as source:
         manifests = Files(filenames, namespace or source.namespace, recursive) if filenames else None
         scope = "" if all_namespaces else namespace or None
         report = plan(source, manifests, targets or (), namespace=scope, settings=tried, new_nodes=new_nodes)
     emit(report, output, lambda: lines(report, all_groups=all_groups))
     if not report.ok:
         raise typer.Exit(1)
+
+
+def parse_nodes(texts: list[str] | None) -> list["NodeObject"]:
+    from webhook.reports.plan import new_node
+
+    return [new_node(text, f"new-node-{number}") for number, text in enumerate(texts or (), 1)]
+
+
+@contextmanager
+def opened_or_empty(
+    kubeconfig: Path | None, context: str | None, snapshot: list[Path] | None, *, optional: bool
+) -> Iterator["Source"]:
+    """Where the cluster is `optional` and there is no kubeconfig, the nodes of `--node` are all there is."""
+    from webhook.cluster.files import Files
+
+    with ExitStack() as stack:
+        try:
+            source = stack.enter_context(opened(kubeconfig, context, snapshot))
+        except NoKubeconfigError:
+            if context or not optional:
+                raise
+            warn("warning: there is no kubeconfig, so there are only the nodes of --node")
+            stack.enter_context(warnings_on_stderr())
+            source = Files([])
+        yield source
 
 
 def _setting(text: str) -> tuple[str, str]:

@@ -32,7 +32,7 @@ def topology(
         Path | None, typer.Option(metavar="FILE", help="Compare what is available with this snapshot.")
     ] = None,
     wait_for: Annotated[
-        str | None, typer.Option(metavar="RESOURCE", help="First wait until a zone lists this resource.")
+        str | None, typer.Option(metavar="RESOURCE", help="First wait until a zone has this resource.")
     ] = None,
     timeout: Annotated[str, typer.Option(metavar="DURATION", help="How long to wait for it.")] = "60s",
     kubeconfig: Kubeconfig = None,
@@ -55,7 +55,7 @@ def topology(
         warn("No node has a NodeResourceTopology.")
     emit(report, output, lambda: paragraphs(*map(_node, report.nodes), _gone(report)))
     if not appeared:
-        warn(f"No zone lists {wait_for}{'' if snapshot else f' after {timeout}'}.")
+        warn(f"No zone has {wait_for}{'' if snapshot else f' after {timeout}'}.")
     if not appeared or not all(each.valid for each in report.nodes):
         raise typer.Exit(1)
 
@@ -67,6 +67,8 @@ def _node(node: "NodeTopology") -> Iterator[str]:
     rows = []
     for zone in node.zones:
         for resource in zone.capacity | zone.allocatable | zone.available:
+            if resource in zone.empty and node.valid and not compared:
+                continue
             amounts = (zone.capacity, zone.allocatable, zone.available)
             row: list[Cell] = [zone.name, resource]
             row += (short(each[resource], resource) if resource in each else "?" for each in amounts)
@@ -80,6 +82,8 @@ def _node(node: "NodeTopology") -> Iterator[str]:
         header = ["ZONE", "RESOURCE", ">CAPACITY", ">ALLOCATABLE", ">AVAILABLE", *["CHANGE"] * bool(compared)]
         yield from table(header, rows, "  ")
     for zone in node.zones:
+        if zone.empty:
+            yield from sentence(f"{zone.name} has no {' and no '.join(zone.empty)}", indent="  ")
         if zone.costs:
             costs = ", ".join(f"{name}={cost}" for name, cost in zone.costs.items())
             yield from sentence(f"costs from {zone.name}: {costs}", indent="  ")

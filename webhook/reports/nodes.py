@@ -1,12 +1,13 @@
 """What the pods of each node hold of it, added up as `kubectl describe node` does."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 import msgspec
 
 from webhook.cluster.source import Source
-from webhook.model.names import CPU, MEMORY, OVERCOMMITTED, STORAGE
+from webhook.model.names import CPU, MEMORY, OVERCOMMITTED, STORAGE, is_extended
 from webhook.model.nodes import Amounts, Node
 from webhook.model.objects import NodeObject, NodeStatus
 from webhook.model.pods import Qos
@@ -19,7 +20,7 @@ from webhook.resources import MILLI, ONE, format_quantity, parse_quantity, quote
 log = logging.getLogger(__name__)
 
 
-class Condition(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
+class NodeCondition(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
     type: str = ""
     status: str = ""
     reason: str = ""
@@ -34,9 +35,14 @@ class Allocation(msgspec.Struct, gc=False):
     requests: str
     limits: str
     free: str
-    """Negative where the pods request more than there is."""
+    """Negative where the pods request more than there is; 0 of an extended resource that is not listed."""
     daemon_requests: str
-    usage: str | None
+    usage: str | None = None
+
+    @property
+    def unlisted(self) -> bool:
+        """Whether pods request it though the node does not list it, as with a scheduler's extender."""
+        return self.allocatable == self.free == "0" and self.requests != "0"
 
     def fraction(self, quantity: str) -> float:
         """Of allocatable; 0 where there is none."""
@@ -75,7 +81,7 @@ class NodeReport(msgspec.Struct, omit_defaults=True, gc=False):
     """In millicores."""
     allocatable_memory: int
     """In bytes."""
-    node_conditions: tuple[Condition, ...]
+    node_conditions: tuple[NodeCondition, ...]
     unschedulable: bool
     resources: dict[str, Allocation]
     """cpu, memory, ephemeral-storage, pods, and whatever else the node has or its pods request."""
@@ -83,17 +89,17 @@ class NodeReport(msgspec.Struct, omit_defaults=True, gc=False):
     """Only for a node that was asked for by name."""
 
 
-class _Status(NodeStatus):
-    conditions: tuple[Condition, ...] = ()
+class _StatusWithConditions(NodeStatus):
+    conditions: tuple[NodeCondition, ...] = ()
 
 
-class _NodeObject(NodeObject):
-    status: _Status = msgspec.field(default_factory=_Status)
+class _NodeWithConditions(NodeObject):
+    status: _StatusWithConditions = msgspec.field(default_factory=_StatusWithConditions)
 
 
-class _Account(msgspec.Struct, gc=False):
+class _NodeSums(msgspec.Struct, gc=False):
     node: Node
-    conditions: tuple[Condition, ...]
+    conditions: tuple[NodeCondition, ...]
     unschedulable: bool
     requests: Amounts = {}
     limits: Amounts = {}
@@ -106,59 +112,55 @@ def nodes(
     source: Source, name: str | None = None, selector: str = "", sort_by: str = "name"
 ) -> list[NodeReport]:
     """Every node that the label selector selects; with `name`, that one, pod by pod."""
-    accounts: dict[str, _Account] = {}
+    sums_by_node: dict[str, _NodeSums] = {}
 
-    def open_account(obj: _NodeObject) -> None:
-        account = _Account(Node.of(obj), obj.status.conditions, obj.spec.unschedulable)
-        account.pods = [] if name else None
-        accounts[obj.metadata.name] = account
+    def add_node(obj: _NodeWithConditions) -> None:
+        node_sums = _NodeSums(Node.of(obj), obj.status.conditions, obj.spec.unschedulable)
+        node_sums.pods = [] if name else None
+        sums_by_node[obj.metadata.name] = node_sums
 
-    read_nodes(source, _NodeObject, open_account, name, selector)
-    order = _order(sort_by, accounts.values())
+    read_nodes(source, _NodeWithConditions, add_node, name, selector)
+    order = _order(sort_by, sums_by_node.values())
     metrics = Metrics(source)
     node_usage = metrics.of_nodes()
     pod_usage = metrics.of_pods() if name or not node_usage else {}
 
     def charge(pod: BoundPod) -> None:
-        if account := accounts.get(pod.spec.node_name):
-            _charge(account, Tenant.of(pod), pod_usage.get(pod.metadata.key))
+        if node_sums := sums_by_node.get(pod.spec.node_name):
+            _charge(node_sums, Tenant.of(pod), pod_usage.get(pod.metadata.key))
 
-    if not read_bound_pods(source, charge, next(iter(accounts)) if name else None):
+    if not read_bound_pods(source, charge, next(iter(sums_by_node)) if name else None):
         log.warning(NO_PODS)
-    reports = [_report(accounts[key], node_usage.get(key)) for key in sorted(accounts)]
+    reports = [_report(sums_by_node[key], node_usage.get(key)) for key in sorted(sums_by_node)]
     return sorted(reports, key=order)
 
 
 def total(reports: Iterable[NodeReport]) -> dict[str, Allocation]:
     """The nodes' sum, by resource."""
-    sums: dict[str, Amounts] = {field: {} for field in Allocation.__struct_fields__}
+    sums: defaultdict[str, Amounts] = defaultdict(dict)
     for report in reports:
         for resource, allocation in report.resources.items():
-            for field, amounts in sums.items():
-                if (quantity := getattr(allocation, field)) is not None:
-                    amounts[resource] = amounts.get(resource, 0) + parse_quantity(quantity)
+            fields = msgspec.structs.asdict(allocation)
+            add(sums[resource], {field: parse_quantity(text) for field, text in fields.items() if text})
     return {
-        resource: _allocation(resource, *(sums[field] for field in _SUMMED))
-        for resource in sums["allocatable"]
+        resource: Allocation(**{field: format_quantity(nanos, resource) for field, nanos in amounts.items()})
+        for resource, amounts in sums.items()
     }
 
 
-_SUMMED = ("allocatable", "requests", "limits", "daemon_requests", "usage")
-
-
-def _charge(account: _Account, pod: Tenant, usage: Amounts | None) -> None:
+def _charge(node_sums: _NodeSums, pod: Tenant, usage: Amounts | None) -> None:
     load = pod.load
-    add(account.requests, load.requests)
-    add(account.limits, load.limits)
+    add(node_sums.requests, load.requests)
+    add(node_sums.limits, load.limits)
     if pod.daemon:
-        add(account.daemon_requests, load.requests)
+        add(node_sums.daemon_requests, load.requests)
     if usage:
-        add(account.usage, usage)
-    if account.pods is not None:
+        add(node_sums.usage, usage)
+    if node_sums.pods is not None:
         requests = quantities(load.requests)
         del requests[POD_SLOTS]
         used = quantities(usage) if usage else None
-        account.pods.append(
+        node_sums.pods.append(
             PodAllocation(
                 pod.namespace,
                 pod.name,
@@ -176,28 +178,29 @@ def _allocation(
     resource: str, allocatable: Amounts, requests: Amounts, limits: Amounts, daemons: Amounts, usage: Amounts
 ) -> Allocation:
     whole, requested = allocatable.get(resource, 0), requests.get(resource, 0)
+    unlisted = is_extended(resource) and resource not in allocatable
     return Allocation(
         format_quantity(whole, resource),
         format_quantity(requested, resource),
         format_quantity(limits.get(resource, 0), resource),
-        format_quantity(whole - requested, resource),
+        format_quantity(0 if unlisted else whole - requested, resource),
         format_quantity(daemons.get(resource, 0), resource),
         format_quantity(usage[resource], resource) if resource in usage else None,
     )
 
 
-def _report(account: _Account, measured: Amounts | None) -> NodeReport:
-    allocatable = account.node.shape.allocatable
-    others = sorted(name for held in (allocatable, account.requests) for name in held if held[name])
-    sums = (account.requests, account.limits, account.daemon_requests, measured or account.usage)
+def _report(node_sums: _NodeSums, measured: Amounts | None) -> NodeReport:
+    allocatable = node_sums.node.shape.allocatable
+    others = sorted(name for held in (allocatable, node_sums.requests) for name in held if held[name])
+    sums = (node_sums.requests, node_sums.limits, node_sums.daemon_requests, measured or node_sums.usage)
     resources = {
         resource: _allocation(resource, allocatable, *sums)
         for resource in dict.fromkeys((*OVERCOMMITTED, POD_SLOTS, *others))
     }
     cpu, memory, storage = resources[CPU], resources[MEMORY], resources[STORAGE]
     return NodeReport(
-        name=account.node.name,
-        labels=account.node.labels,
+        name=node_sums.node.name,
+        labels=node_sums.node.labels,
         cpu_reqs=cpu.requests,
         memory_reqs=memory.requests,
         ephemeral_storage_reqs=storage.requests,
@@ -212,10 +215,10 @@ def _report(account: _Account, measured: Amounts | None) -> NodeReport:
         fraction_ephemeral_storage_limits=storage.fraction(storage.limits),
         allocatable_cpu=allocatable.get(CPU, 0) // MILLI,
         allocatable_memory=allocatable.get(MEMORY, 0) // ONE,
-        node_conditions=account.conditions,
-        unschedulable=account.unschedulable,
+        node_conditions=node_sums.conditions,
+        unschedulable=node_sums.unschedulable,
         resources=resources,
-        pods=account.pods and sorted(account.pods, key=lambda pod: (pod.namespace, pod.name)),
+        pods=node_sums.pods and sorted(node_sums.pods, key=lambda pod: (pod.namespace, pod.name)),
     )
 
 
@@ -229,11 +232,13 @@ _MEASURES: dict[str, Callable[[Allocation], float]] = {
 }
 
 
-def _order(sort_by: str, accounts: Iterable[_Account]) -> Callable[[NodeReport], float]:
+def _order(sort_by: str, sums_by_node: Iterable[_NodeSums]) -> Callable[[NodeReport], float]:
     """A sort key that puts the highest first. The reports come by name, and equal ones stay so."""
     if sort_by == "name":
         return lambda _: 0
-    known = {*OVERCOMMITTED, POD_SLOTS}.union(*(account.node.shape.allocatable for account in accounts))
+    known = {*OVERCOMMITTED, POD_SLOTS}.union(
+        *(node_sums.node.shape.allocatable for node_sums in sums_by_node)
+    )
     for suffix, measure in _MEASURES.items():
         if sort_by.endswith(suffix) and (resource := sort_by.removesuffix(suffix)) in known:
             return lambda node: -measure(node.resources[resource]) if resource in node.resources else 0

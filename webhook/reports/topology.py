@@ -28,6 +28,11 @@ class ZoneReport(msgspec.Struct):
     capacity: dict[str, str]
     costs: dict[str, int]
 
+    @property
+    def empty(self) -> list[str]:
+        """The resources that it lists with no capacity, as a GPU's memory zone lists cpu."""
+        return [resource for resource, quantity in self.capacity.items() if quantity == "0"]
+
 
 class Change(msgspec.Struct):
     """Of what is available."""
@@ -78,11 +83,11 @@ def topology(source: Source, node: str | None = None, against: Source | None = N
 
 
 def wait_for(source: Source, resource: str, node: str | None = None, seconds: float = 60) -> bool:
-    """Whether a zone of the node, or of any node, lists the resource in time. Files are read once."""
+    """Whether a zone of the node, or of any node, has the resource in time. Files are read once."""
     deadline = time.monotonic() + (0 if isinstance(source, Files) else seconds)
     while True:
         reports = (_read(source, node) or {}).values()
-        if any(resource in zone.capacity for report in reports for zone in report.zones):
+        if any(zone.capacity.get(resource, "0") != "0" for report in reports for zone in report.zones):
             return True
         if (left := deadline - time.monotonic()) <= 0:
             return False

@@ -85,6 +85,10 @@ def _bar(allocation: Allocation, width: int, label: str = "") -> Styled:
     return Styled(full * filled + empty * (width - filled) + label, style)
 
 
+def _listed(allocation: Allocation, quantity: str, resource: str) -> str:
+    return "-" if allocation.unlisted else short(quantity, resource)
+
+
 def _status(report: NodeReport) -> Styled:
     conditions = {each.type: each.status for each in report.node_conditions}
     ready = conditions.pop("Ready", None)
@@ -100,8 +104,8 @@ def _others(reports: list[NodeReport]) -> Iterator[str]:
         [
             report.name,
             resource,
-            _bar(each, 5, f" {short(each.requests, resource)}/{short(each.allocatable, resource)}"),
-            short(each.free, resource),
+            _bar(each, 5, f" {short(each.requests, resource)}/{_listed(each, each.allocatable, resource)}"),
+            _listed(each, each.free, resource),
         ]
         for report in reports
         for resource, each in report.resources.items()
@@ -119,10 +123,11 @@ def _resources(resources: Mapping[str, Allocation]) -> Iterator[str]:
         [
             resource,
             _bar(each, 5, f" {percent(each.fraction(each.requests)):>4}"),
-            *(short(amount, resource) for amount in (each.requests, each.limits, each.free)),
+            *(short(amount, resource) for amount in (each.requests, each.limits)),
+            _listed(each, each.free, resource),
             short(each.daemon_requests, resource),
             *[short(each.usage, resource) if each.usage else "-"] * measured,
-            short(each.allocatable, resource),
+            _listed(each, each.allocatable, resource),
         ]
         for resource, each in resources.items()
         if parse_quantity(each.allocatable) >= ONE or each.requests != "0" or resource in _MAIN

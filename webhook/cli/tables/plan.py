@@ -15,8 +15,8 @@ from webhook.reports.plan.result import (
     ClusterTotals,
     NodePlan,
     Plan,
-    Remark,
-    Size,
+    PlanNote,
+    PodResources,
     WorkloadPlan,
 )
 from webhook.reports.tenants import POD_SLOTS
@@ -26,7 +26,7 @@ _GROUPS = 24
 _NAMES = 3
 _NAMES_WIDTH = 45
 _MISFITS = 10
-_BLOCKERS = 5
+_VICTIMS = 5
 
 
 def lines(plan: Plan, *, all_groups: bool) -> Iterator[str]:
@@ -102,7 +102,7 @@ def _group_heading(group: Sequence[NodePlan]) -> str:
     return f"{some(names, shown)} ({spans[0]} cpu, {spans[1]}){'' if group[0].fits else ': does not fit'}"
 
 
-def _size_rows(before: Size, after: NodePlan | Admission) -> Iterator[Row]:
+def _size_rows(before: PodResources, after: NodePlan | Admission) -> Iterator[Row]:
     old, new = (
         {each.name: each.resources for each in size.containers}
         | ({POD_LEVEL: size.pod_resources} if size.pod_resources else {})
@@ -122,15 +122,15 @@ def _change(before: Quantity | None, after: Quantity | None) -> Cell:
     return Styled(f"{before or 'none'} -> {after or 'none'}", "bold")
 
 
-def _note_rows(notes: Iterable[Remark], shown: Sequence[Remark]) -> Iterator[Row]:
+def _note_rows(notes: Iterable[PlanNote], shown: Sequence[PlanNote]) -> Iterator[Row]:
     return (Styled("  " + _note(note).text, _note(note).style) for note in notes if note not in shown)
 
 
-def _notes(notes: Iterable[Remark], indent: str = "") -> Iterator[str]:
+def _notes(notes: Iterable[PlanNote], indent: str = "") -> Iterator[str]:
     return (line for note in notes for line in sentence(*_note(note), indent))
 
 
-def _note(note: Remark) -> Styled:
+def _note(note: PlanNote) -> Styled:
     if note.reason in ERRORS:
         return Styled(f"error: {note.message}", "red")
     return Styled(f"note: {note.message}", "yellow")
@@ -145,7 +145,7 @@ def _misfits(workload: WorkloadPlan) -> Iterator[str]:
     misfits = [node for node in workload.nodes if not node.fits]
     for node in misfits[:_MISFITS]:
         yield from sentence(
-            f"{node.node} is short of {_amounts(node.short_of)}. {_blockers(node)}", "red", "  "
+            f"{node.node} is short of {_amounts(node.short_of)}. {_victims(node)}", "red", "  "
         )
     if rest := misfits[_MISFITS:]:
         yield from sentence(
@@ -153,10 +153,10 @@ def _misfits(workload: WorkloadPlan) -> Iterator[str]:
         )
 
 
-def _blockers(node: NodePlan) -> str:
+def _victims(node: NodePlan) -> str:
     if not node.in_the_way:
         return "No lower-priority pod can make room."
-    pods = some([f"{pod.namespace}/{pod.name}" for pod in node.in_the_way], _BLOCKERS)
+    pods = some([f"{pod.namespace}/{pod.name}" for pod in node.in_the_way], _VICTIMS)
     return f"In the way: {pods}{'' if node.fits_without_them else '; their room would not be enough'}."
 
 

@@ -1,30 +1,31 @@
 """What workloads would get on each node, before they are applied."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from webhook.cluster.kinds import NAMESPACES, POLICIES
 from webhook.cluster.source import Source
 from webhook.model.names import LABEL, opt_in
 from webhook.model.nodes import Amounts
 from webhook.model.objects import Meta, NodeObject, Object, SizingPolicy
-from webhook.model.selectors import selects
 from webhook.model.state import ClusterState
 from webhook.reports.errors import ReportError
 from webhook.reports.lookup import NO_PODS
-from webhook.reports.plan.classes import Classes
-from webhook.reports.plan.hypothetical import imagined_node
+from webhook.reports.plan.classes import PodClasses
+from webhook.reports.plan.custom import custom_workloads, unplanned_notes
+from webhook.reports.plan.new_nodes import new_node, with_well_known_labels
 from webhook.reports.plan.occupancy import Occupancy
 from webhook.reports.plan.planner import Planner
-from webhook.reports.plan.result import ClusterTotals, NodePlan, Plan, Remark, WorkloadPlan
-from webhook.reports.plan.workloads import Candidate, all_workloads, named_workloads, with_settings
+from webhook.reports.plan.result import ERRORS, ClusterTotals, NodePlan, Plan, PlanNote, WorkloadPlan
+from webhook.reports.plan.selection import selected_workloads, without_owned
+from webhook.reports.plan.workloads import all_workloads, named_workloads, with_settings
 from webhook.reports.tenants import add, quantities
 from webhook.resources import quoted
 from webhook.sizing.lint import policy_notes
 
 log = logging.getLogger(__name__)
 
-__all__ = ["NodePlan", "Plan", "WorkloadPlan", "imagined_node", "plan"]
+__all__ = ["NodePlan", "Plan", "WorkloadPlan", "new_node", "plan", "planned_state"]
 
 
 def plan(
@@ -42,43 +43,62 @@ def plan(
     select are planned. `namespace` is that of the targets, and the empty string means all. `settings`
     opt every workload in.
     """
-    state = source.fill(ClusterState())
-    if manifests:
-        _apply(manifests, state)
+    state = planned_state(source, manifests, new_nodes)
     policies: list[SizingPolicy] = []
-    candidates = list(named_workloads(source, state, targets, namespace))
+    notes: list[PlanNote] = []
+    workloads = list(named_workloads(source, state, targets, namespace))
     if manifests:
         manifests.read(POLICIES, policies.append)
-        candidates = candidates + all_workloads(manifests, state) or _selected(source, state, policies)
-    if not candidates and not policies:
+        workloads += [*all_workloads(manifests, state), *custom_workloads(manifests, state)]
+        if not workloads:
+            workloads, notes = selected_workloads(source, state, policies)
+        notes += unplanned_notes(manifests, state)
+    if not (workloads or policies or notes):
         raise ReportError("nothing to plan: the files hold no workload, Pod or SizingPolicy")
-    candidates = list({each.identity: each for each in candidates}.values())
+    workloads = without_owned(workloads)
     if settings:
-        for candidate in candidates:
-            candidate.pod = with_settings(candidate.pod, settings)
+        for workload in workloads:
+            workload.pod = with_settings(workload.pod, settings)
 
+    added = {node.metadata.name: not node.metadata.labels for node in new_nodes}
     allocatable: Amounts = {}
     for node in state.nodes.values():
-        add(allocatable, node.shape.allocatable)
-    hypothetical = _add_nodes(state, new_nodes)
-    occupancy = Occupancy(source, state, [each.identity for each in candidates])
+        if node.name not in added:
+            add(allocatable, node.shape.allocatable)
+    occupancy = Occupancy(source, state, [each.identity for each in workloads])
     if allocatable and not occupancy.knows_pods:
         log.warning(NO_PODS)
-    classes = Classes([source, manifests] if manifests else [source], occupancy.priorities)
-    planners = [Planner(each, classes.admit(each), state, occupancy, hypothetical) for each in candidates]
-    workloads = _place(planners)
+    classes = PodClasses([source, manifests] if manifests else [source], occupancy.priorities)
+    planners = [Planner(each, classes.admit(each), state, occupancy, added) for each in workloads]
+    plans = _place(planners)
 
     after = dict(occupancy.requested)
     for planner in planners:
         add(after, planner.before, -1)
         add(after, planner.after)
-    bad = [
-        Remark(note.reason, f"policy {policy.metadata.key}: {note.message}")
+    notes += [
+        PlanNote(note.reason, f"policy {policy.metadata.key}: {note.message}")
         for policy in policies
         for note in policy_notes(policy.spec)
     ]
     cluster = ClusterTotals(quantities(occupancy.requested), quantities(after), quantities(allocatable))
-    return Plan(not bad and all(each.ok for each in workloads), workloads, cluster, bad)
+    ok = all(each.ok for each in plans) and not any(note.reason in ERRORS for note in notes)
+    return Plan(ok, plans, cluster, notes)
+
+
+def planned_state(source: Source, manifests: Source | None, new_nodes: Sequence[NodeObject]) -> ClusterState:
+    """The cluster once the manifests are applied and the new nodes have joined."""
+    state = source.fill(ClusterState())
+    if manifests:
+        _apply(manifests, state)
+    existing = list(state.nodes.values())
+    for node in new_nodes:
+        if node.metadata.name in state.nodes:
+            raise ReportError(f"--node: there is a node {quoted(node.metadata.name)} already: add name=NAME")
+        state.nodes.put(with_well_known_labels(node, existing))
+    if not state.nodes:
+        raise ReportError("there are no nodes to plan for: describe one with --node cpu=4,memory=16Gi")
+    return state
 
 
 def _apply(manifests: Source, state: ClusterState) -> None:
@@ -92,34 +112,6 @@ def _apply(manifests: Source, state: ClusterState) -> None:
 
     manifests.fill(state)
     manifests.read(NAMESPACES, keep_label)
-
-
-def _selected(source: Source, state: ClusterState, policies: Sequence[SizingPolicy]) -> list[Candidate]:
-    """What another workload made is planned through its maker."""
-    return [
-        candidate
-        for namespace in sorted({policy.metadata.namespace for policy in policies})
-        for candidate in all_workloads(source, state, namespace)
-        if not candidate.metadata.owner
-        or candidate.kind in ("DaemonSet", "Deployment", "StatefulSet")  # an operator's
-        if any(
-            policy.metadata.namespace == namespace
-            and selects(policy.spec.selector, candidate.pod.metadata.labels)
-            for policy in policies
-        )
-    ]
-
-
-def _add_nodes(state: ClusterState, new_nodes: Iterable[NodeObject]) -> set[str]:
-    names = set()
-    for node in new_nodes:
-        if node.metadata.name in state.nodes:
-            raise ReportError(f"--node: there is a node {quoted(node.metadata.name)} already: add name=NAME")
-        state.nodes.put(node)
-        names.add(node.metadata.name)
-    if not state.nodes:
-        raise ReportError("there are no nodes to plan for: describe one with --node cpu=4,memory=16Gi")
-    return names
 
 
 def _place(planners: Sequence[Planner]) -> list[WorkloadPlan]:

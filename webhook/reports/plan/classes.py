@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from webhook.cluster.kinds import ApiKind
 from webhook.cluster.source import Source
 from webhook.model.objects import Fields, Object, PodSpec, ResourceList, Toleration
-from webhook.reports.plan.result import Remark
-from webhook.reports.plan.workloads import Candidate, PlannedSpec
+from webhook.reports.plan.manifests import ManifestPodSpec
+from webhook.reports.plan.result import PlanNote, PlanReason
+from webhook.reports.plan.workloads import PlannedWorkload, is_daemon
 from webhook.resources import ResourceProperties, quoted
 
 _BUILT_IN = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
@@ -39,7 +40,7 @@ _PRIORITY_CLASSES = ApiKind("PriorityClass", "priorityclasses", "scheduling.k8s.
 _RUNTIME_CLASSES = ApiKind("RuntimeClass", "runtimeclasses", "node.k8s.io/v1", _RuntimeClass)
 
 
-class Classes:
+class PodClasses:
     """Each kind is read when a pod first needs it. Of the sources, the later wins."""
 
     def __init__(self, sources: Sequence[Source], seen: Mapping[str, int]) -> None:
@@ -47,29 +48,29 @@ class Classes:
         self._sources = sources
         self._seen = seen
 
-    def admit(self, candidate: Candidate) -> list[Remark]:
-        """Complete the candidate's pod, and name the classes that are missing."""
-        spec, missing = candidate.pod.spec, []
+    def admit(self, workload: PlannedWorkload) -> list[PlanNote]:
+        """Complete the workload's pod, and name the classes that are missing."""
+        spec, missing = workload.pod.spec, []
         if spec.priority is None:
             name = spec.priority_class_name
             priority = _BUILT_IN.get(name) or self._priorities.get(name)
             spec = replace(spec, priority=priority or 0)
             if name and priority is None:
                 missing.append(f"PriorityClass {quoted(name)} was not found: its priority counts as 0")
-        if isinstance(spec, PlannedSpec) and (name := spec.runtime_class_name):
+        if isinstance(spec, ManifestPodSpec) and (name := spec.runtime_class_name):
             if name in self._runtimes:
-                spec = _with_runtime(spec, self._runtimes[name], daemon=candidate.kind == "DaemonSet")
+                spec = _with_runtime(spec, self._runtimes[name], daemon=is_daemon(workload.kind))
             else:
                 missing.append(f"RuntimeClass {quoted(name)} was not found: its overhead is not counted")
-        candidate.pod = replace(candidate.pod, spec=spec)
-        return [Remark("unknown-class", message) for message in missing]
+        workload.pod = replace(workload.pod, spec=spec)
+        return [PlanNote(PlanReason.UNKNOWN_CLASS, message) for message in missing]
 
     @cached_property
     def _priorities(self) -> dict[str, int]:
         """The default stands under the empty name."""
         classes: dict[str, _PriorityClass] = {}
         for source in self._sources:
-            source.read(_PRIORITY_CLASSES, lambda each: classes.update({each.metadata.name: each}))
+            source.read_if_allowed(_PRIORITY_CLASSES, lambda each: classes.update({each.metadata.name: each}))
         default = min((each.value for each in classes.values() if each.global_default), default=0)
         return {**self._seen, **{name: each.value for name, each in classes.items()}, "": default}
 
@@ -82,7 +83,7 @@ class Classes:
             classes[runtime.metadata.name] = runtime
 
         for source in self._sources:
-            source.read(_RUNTIME_CLASSES, keep)
+            source.read_if_allowed(_RUNTIME_CLASSES, keep)
         return classes
 
 

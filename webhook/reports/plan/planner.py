@@ -1,6 +1,6 @@
 """Plans one workload."""
 
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from functools import lru_cache
 
 import msgspec
@@ -16,17 +16,17 @@ from webhook.model.validation import violation
 from webhook.reports.plan.occupancy import Occupancy
 from webhook.reports.plan.result import (
     ERRORS,
-    REFUSED,
     Admission,
-    Blocker,
     NodePlan,
-    Remark,
-    Size,
+    PlanNote,
+    PlanReason,
+    PodResources,
     Totals,
+    Victim,
     WorkloadPlan,
 )
 from webhook.reports.plan.rollout import rollout
-from webhook.reports.plan.workloads import Candidate
+from webhook.reports.plan.workloads import PlannedWorkload, is_daemon
 from webhook.reports.tenants import POD_SLOTS, BoundPod, Load, Quantities, add, load_of, quantities
 from webhook.resources import QuantityError, parse_quantity
 from webhook.sizing import Reason, Result, prepare, size, size_without_node
@@ -38,66 +38,79 @@ class _Outcome(msgspec.Struct, eq=False, gc=False):
     """One result of sizing, with all that follows from it. Equal nodes share one."""
 
     result: Result
-    size: Size
+    size: PodResources
     load: Load
-    notes: tuple[Remark, ...]
+    notes: tuple[PlanNote, ...]
 
 
 class Planner:
     def __init__(
         self,
-        candidate: Candidate,
-        notes: Sequence[Remark],
+        workload: PlannedWorkload,
+        notes: Sequence[PlanNote],
         state: ClusterState,
         occupancy: Occupancy,
-        hypothetical: Collection[str],
+        hypothetical: Mapping[str, bool],
     ) -> None:
         self.before: Amounts = {}
         self.after: Amounts = {}
         """The workload's requests on the nodes that exist."""
-        self._candidate, self._state, self._occupancy, self._hypothetical = (
-            candidate,
+        self._workload, self._state, self._occupancy, self._hypothetical = (
+            workload,
             state,
             occupancy,
             hypothetical,
         )
-        self._pod = pod = candidate.pod
-        self._namespace = namespace = candidate.metadata.namespace
-        self._old_pods = occupancy.old_pods[candidate.identity]
-        self._notes = [*notes, *map(Remark.of, workload_notes(candidate.workload, namespace, state))]
+        self._pod = pod = workload.pod
+        self._namespace = namespace = workload.metadata.namespace
+        self._old_pods = occupancy.old_pods.pop(workload.identity, {})
+        self._notes = [*notes, *map(PlanNote.of, workload_notes(workload.manifest, namespace, state))]
+        if workload.group:
+            like = "DaemonSet" if is_daemon(workload.kind) else "Deployment"
+            message = f"this kind of {workload.group} is planned as if it made its pods like a {like}"
+            self._notes.append(PlanNote(PlanReason.CUSTOM_KIND, message))
         prepared = prepare(pod, namespace, state)
         self._prepared = prepared if state.opted_in(namespace, pod.metadata.labels) else None
         self._unsized = "not opted in" if prepared else "no settings"
         if not prepared:
-            self._notes.append(Remark("no-settings", "its pods have no settings, and stay as declared"))
+            self._notes.append(
+                PlanNote(PlanReason.NO_SETTINGS, "its pods have no settings, and stay as declared")
+            )
         elif opt_in(pod.metadata.labels) is False:
-            self._notes.append(Remark(Reason.NO_LABEL, f'pods will not be sized: they have {LABEL}: "false"'))
+            self._notes.append(
+                PlanNote(Reason.NO_LABEL, f'pods will not be sized: they have {LABEL}: "false"')
+            )
         declared = sizes_of(pod.spec)
         self._declared = self._outcome(Result(False, declared, declared))
+        for resource in occupancy.unlisted(self._declared.load.requests):
+            message = f"no node lists {resource}, so the room for it is not checked"
+            self._notes.append(PlanNote(PlanReason.UNLISTED_RESOURCE, message))
         self._outcomes: dict[Hashable, _Outcome] = {}
-        self._old_sizes: dict[Load, Size] = {}
+        self._old_sizes: dict[Load, PodResources] = {}
 
     def turn(self) -> tuple[bool, int, bool]:
         """Pinned workloads go first, by priority; of equals, those with `fit` take what is left."""
         fit = bool(self._prepared and self._prepared.settings_on(None).fit)
-        return not self._candidate.pinned, -(self._pod.spec.priority or 0), fit
+        return not self._workload.pinned, -(self._pod.spec.priority or 0), fit
 
     def vacate(self) -> None:
         """A pinned pod replaces the old one on its node. Other pods' room is freed only in their turn."""
         for pods in self._old_pods.values():
             for pod in pods:
                 add(self.before, load_of(pod).requests)
-        if self._candidate.pinned:
+        if self._workload.pinned:
             self._count_old_pods(-1)
 
     def place(self) -> WorkloadPlan:
-        candidate, nodes = self._candidate, self._nodes()
+        workload, nodes = self._workload, self._nodes()
         if not nodes:
-            self._notes.append(Remark(Reason.NO_NODE, "its selector, affinity and tolerations allow no node"))
-        if not candidate.pinned:
+            self._notes.append(
+                PlanNote(Reason.NO_NODE, "its selector, affinity and tolerations allow no node")
+            )
+        if not workload.pinned:
             self._count_old_pods(-1)
         outcomes = [self._outcome_on(node) for node in nodes]
-        if candidate.pinned:
+        if workload.pinned:
             plans = [self._plan_on(*pair, reached=True) for pair in zip(nodes, outcomes, strict=True)]
             admission, fits = None, self._take_room(plans, outcomes)
         else:
@@ -110,7 +123,7 @@ class Planner:
         reasons |= {note.reason for note in notes}
         smallest, largest, spread = _range({outcome.load for outcome in outcomes})
         return WorkloadPlan(
-            *candidate.identity,
+            *workload.identity,
             priority=self._pod.spec.priority or 0,
             ok=fits and not reasons & ERRORS,
             notes=notes,
@@ -127,7 +140,7 @@ class Planner:
         nodes = self._state.nodes
         names = {node.name for node in eligible_nodes(self._pod.spec, nodes.values())}
         if not self._pod.spec.node_name:
-            names |= {name for name in self._hypothetical if not nodes[name].labels}
+            names |= {name for name in self._hypothetical if self._hypothetical[name]}
         return [nodes[name] for name in sorted(names)]
 
     def _count_old_pods(self, times: int) -> None:
@@ -150,10 +163,10 @@ class Planner:
         if not result.wanted:  # sizing could not read the pod
             result = replace(result, wanted=sizes_of(spec))
         sizes = result.wanted
-        notes = (*map(Remark.of, result.notes), *self._refusals(result))
-        return _Outcome(result, Size.of(spec, sizes), Load.of(spec, sizes), notes)
+        notes = (*map(PlanNote.of, result.notes), *self._refusals(result))
+        return _Outcome(result, PodResources.of(spec, sizes), Load.of(spec, sizes), notes)
 
-    def _refusals(self, result: Result) -> Iterator[Remark]:
+    def _refusals(self, result: Result) -> Iterator[PlanNote]:
         limits = self._state.limits(self._namespace)
         held = {resource for each in result.wanted.values() for _, resource in each.nanos}
         for resource in sorted(held.union(limits.container, limits.pod)):
@@ -164,7 +177,9 @@ class Planner:
             except QuantityError as error:  # the size in the name of huge pages
                 problem = str(error)
             if problem:
-                yield Remark(REFUSED, f"the API server would refuse the pod: for {resource}, {problem}")
+                yield PlanNote(
+                    PlanReason.REFUSED, f"the API server would refuse the pod: for {resource}, {problem}"
+                )
 
     def _status(self, outcome: _Outcome, node: str) -> str:
         return outcome.result.status(node) if self._prepared else f"skipped: {self._unsized}"
@@ -174,7 +189,7 @@ class Planner:
         room, wanted = self._occupancy.room(node), outcome.result.wanted
         requests, old = outcome.load.requests, self._old_pods.get(node.name)
         short = self._occupancy.shortfall(node, requests)
-        blockers, enough = (
+        victims, enough = (
             self._occupancy.in_the_way(node, requests, self._pod.spec.priority or 0) if short else ([], True)
         )
         return NodePlan(
@@ -188,14 +203,14 @@ class Planner:
             rollout=rollout(old, wanted, self._state, room) if old and reached else None,  # type: ignore[arg-type, unused-ignore]
             allocatable=_allocatable(node.shape),
             short_of=quantities(short),
-            in_the_way=[Blocker(pod.namespace, pod.name, pod.priority) for pod in blockers],
+            in_the_way=[Victim(pod.namespace, pod.name, pod.priority) for pod in victims],
             fits_without_them=enough,
         )
 
-    def _size_of(self, pod: BoundPod) -> Size:
+    def _size_of(self, pod: BoundPod) -> PodResources:
         load = load_of(pod)
         if load not in self._old_sizes:
-            self._old_sizes[load] = Size.of(pod.spec, sizes_of(pod.spec))
+            self._old_sizes[load] = PodResources.of(pod.spec, sizes_of(pod.spec))
         return self._old_sizes[load]
 
     def _take_room(self, plans: Sequence[NodePlan], outcomes: Sequence[_Outcome]) -> bool:
@@ -205,7 +220,7 @@ class Planner:
                 self._occupancy.take(plan.node, outcome.load.requests)
             if plan.node not in self._hypothetical:
                 add(self.after, outcome.load.requests)
-        return all(plan.fits for plan in plans) and (bool(plans) or self._candidate.kind == "DaemonSet")
+        return all(plan.fits for plan in plans) and (bool(plans) or is_daemon(self._workload.kind))
 
     def _admit(self, nodes: Sequence[Node], outcomes: Sequence[_Outcome]) -> tuple[Admission, bool]:
         """Also whether pods come to their node's size.
@@ -219,7 +234,7 @@ class Planner:
         )
         reached = self._reaches_node_size(admitted, outcomes)
         running = sum(map(len, self._old_pods.values()))
-        replicas = max(running, 1) if self._candidate.replicas is None else self._candidate.replicas
+        replicas = max(running, 1) if self._workload.replicas is None else self._workload.replicas
         for node, outcome in zip(nodes, outcomes, strict=True):
             if reached and (staying := min(len(self._old_pods.get(node.name, ())), replicas)):
                 add(self.after, outcome.load.requests, staying)
@@ -239,7 +254,9 @@ class Planner:
             why = 'it has resize: "false"'
         else:
             return True
-        self._notes.append(Remark("not-resized", f"pods keep the size that they are admitted with: {why}"))
+        self._notes.append(
+            PlanNote(PlanReason.NOT_RESIZED, f"pods keep the size that they are admitted with: {why}")
+        )
         return False
 
 

@@ -14,10 +14,11 @@ from webhook.cluster.source import Source
 from webhook.model.defaulting import defaulted
 from webhook.model.eligibility import as_daemon, target_node
 from webhook.model.names import LABEL, PREFIX
-from webhook.model.objects import Meta, Pod, PodSpec, Toleration, Workload, WorkloadSpec
+from webhook.model.objects import Meta, Pod, Toleration, Workload, WorkloadSpec
 from webhook.model.pods import sizes_of
 from webhook.model.state import ClusterState
 from webhook.reports.errors import ReportError
+from webhook.reports.plan.manifests import KINDS, ManifestPod, ManifestWorkload, ManifestWorkloadSpec
 from webhook.reports.tenants import field_value, require_countable
 from webhook.resources import quoted
 from webhook.settings.keys import SettingError, Slot, parse_key
@@ -26,43 +27,18 @@ from webhook.settings.layers import split_annotation
 log = logging.getLogger(__name__)
 
 
-class PlannedSpec(PodSpec):
-    runtime_class_name: str = ""
-
-
-class _Template(Pod):
-    spec: PlannedSpec = msgspec.field(default_factory=PlannedSpec)
-
-
-class _WorkloadSpec(WorkloadSpec):
-    template: _Template | None = None
-    job_template: "_Workload | None" = None
-    parallelism: int | None = None
-
-
-class _Workload(Workload):
-    spec: _WorkloadSpec = msgspec.field(default_factory=_WorkloadSpec)
-
-
-KINDS: dict[str, ApiKind[Any]] = {
-    "ds": ApiKind("DaemonSet", "daemonsets", "apps/v1", _Workload),
-    "deploy": ApiKind("Deployment", "deployments", "apps/v1", _Workload),
-    "sts": ApiKind("StatefulSet", "statefulsets", "apps/v1", _Workload),
-    "rs": ApiKind("ReplicaSet", "replicasets", "apps/v1", _Workload),
-    "rc": ApiKind("ReplicationController", "replicationcontrollers", "v1", _Workload),
-    "job": ApiKind("Job", "jobs", "batch/v1", _Workload),
-    "cj": ApiKind("CronJob", "cronjobs", "batch/v1", _Workload),
-    "po": ApiKind("Pod", "pods", "v1", _Template),
-}
-"""By kubectl's short name."""
-
 Identity = tuple[str, str, str]
 """Kind, namespace and name."""
 
-_GRANDPARENTS = {"ReplicaSet": "Deployment", "Job": "CronJob"}
+_GRANDPARENTS = {
+    "ReplicaSet": ("Deployment", "Rollout"),
+    "Job": ("CronJob",),
+    "ExtendedDaemonSetReplicaSet": ("ExtendedDaemonSet",),
+}
+"""The kinds that make this kind, and name it after themselves with one suffix."""
 
 
-class Candidate(msgspec.Struct):
+class PlannedWorkload(msgspec.Struct):
     """A workload, about to be planned."""
 
     kind: str
@@ -70,6 +46,8 @@ class Candidate(msgspec.Struct):
     pod: Pod
     replicas: int | None
     original: Workload
+    group: str = ""
+    """The API group of a kind that comes from a CRD."""
 
     @property
     def identity(self) -> Identity:
@@ -78,32 +56,36 @@ class Candidate(msgspec.Struct):
     @property
     def pinned(self) -> bool:
         """Whether the webhook knows each pod's node."""
-        return self.kind == "DaemonSet" or bool(target_node(self.pod.spec))
+        return is_daemon(self.kind) or bool(target_node(self.pod.spec))
 
     @property
-    def workload(self) -> Workload:
+    def manifest(self) -> Workload:
         """As it would be applied."""
         job = self.original.spec.job_template
         spec = WorkloadSpec(self.pod)
         return replace(self.original, spec=WorkloadSpec(None, replace(job, spec=spec)) if job else spec)
 
 
-def owners_of(pod: Meta) -> Iterator[Identity]:
-    """The workloads that a pod may belong to, the nearest first."""
-    yield "Pod", pod.namespace, pod.name
-    if owner := pod.owner:
-        yield owner.kind, pod.namespace, owner.name
-        if owner.kind in _GRANDPARENTS:  # which name what they make after themselves, with one suffix
-            yield _GRANDPARENTS[owner.kind], pod.namespace, owner.name.rpartition("-")[0]
+def is_daemon(kind: str) -> bool:
+    """Whether it runs one pod on each node, like OpenKruise's DaemonSet and Datadog's ExtendedDaemonSet."""
+    return kind.endswith("DaemonSet") or kind == "BroadcastJob"
 
 
-def all_workloads(source: Source, state: ClusterState, namespace: str = "") -> list[Candidate]:
+def owners_of(meta: Meta) -> Iterator[Identity]:
+    """The workloads that may control an object, the nearest first."""
+    if owner := meta.owner:
+        yield owner.kind, meta.namespace, owner.name
+        for kind in _GRANDPARENTS.get(owner.kind, ()):
+            yield kind, meta.namespace, owner.name.rpartition("-")[0]
+
+
+def all_workloads(source: Source, state: ClusterState, namespace: str = "") -> list[PlannedWorkload]:
     return [each for kind in KINDS.values() for each in _read(source, kind, state, namespace)]
 
 
 def named_workloads(
     source: Source, state: ClusterState, targets: Sequence[str], namespace: str | None
-) -> Iterator[Candidate]:
+) -> Iterator[PlannedWorkload]:
     """As `kubectl get` takes them: `TYPE/NAME ...`, `TYPE NAME ...`, or `TYPE` for all of that type."""
     if targets and not any("/" in target for target in targets):
         targets = [f"{targets[0]}/{name}" for name in targets[1:]] or targets
@@ -141,22 +123,26 @@ def _slot(annotation: str) -> Slot | None:
 
 
 def _kind(word: str) -> ApiKind[Any]:
-    spelled = word.lower().partition(".")[0]  # daemonset.apps
+    spelled, _, group = word.lower().partition(".")  # daemonset.apps
     for short, kind in KINDS.items():
-        if spelled in (short, kind.plural, kind.name.lower()):
+        if spelled in (short, kind.plural, kind.name.lower()) and group.removeprefix("v1.") in (
+            "",
+            kind.group,
+        ):
             return kind
     kinds = ", ".join(kind.name.lower() for kind in KINDS.values())
-    raise ReportError(f"{quoted(word)} is not a kind of workload ({kinds}); a file goes after -f")
+    fix = "a file goes after -f, and so does a custom kind: kubectl get KIND -o yaml | nodeshare plan -f -"
+    raise ReportError(f"{quoted(word)} is not a kind of workload ({kinds}); {fix}")
 
 
 def _read(
     source: Source, kind: ApiKind[Any], state: ClusterState, namespace: str, name: str | None = None
-) -> list[Candidate]:
+) -> list[PlannedWorkload]:
     found = []
 
-    def keep(obj: _Workload | _Template) -> None:
-        if name in (None, obj.metadata.name) and (candidate := _candidate(kind.name, obj, state)):
-            found.append(candidate)
+    def keep(obj: ManifestWorkload | ManifestPod) -> None:
+        if name in (None, obj.metadata.name) and (workload := planned_workload(kind.name, obj, state)):
+            found.append(workload)
 
     source.read(
         kind, keep, namespace, {"fieldSelector": f"metadata.name={field_value(name)}"} if name else None
@@ -164,9 +150,14 @@ def _read(
     return found
 
 
-def _candidate(kind: str, obj: _Workload | _Template, state: ClusterState) -> Candidate | None:
+def planned_workload(
+    kind: str, obj: ManifestWorkload | ManifestPod, state: ClusterState
+) -> PlannedWorkload | None:
+    """None for one that makes no pod."""
     meta = obj.metadata
-    workload = obj if isinstance(obj, _Workload) else _Workload(spec=_WorkloadSpec(obj))
+    if isinstance(obj, ManifestPod) and obj.status.terminated:
+        return None
+    workload = obj if isinstance(obj, ManifestWorkload) else ManifestWorkload(spec=ManifestWorkloadSpec(obj))
     template = workload.template
     if template is None or not template.spec.containers:
         log.warning("skipping %s %s: it has no containers", kind, meta.key)
@@ -174,7 +165,7 @@ def _candidate(kind: str, obj: _Workload | _Template, state: ClusterState) -> Ca
     labels, spec = template.metadata.labels, template.spec
     if kind == "Job":
         labels = {"job-name": meta.name, "batch.kubernetes.io/job-name": meta.name} | labels
-    if kind == "DaemonSet":
+    if is_daemon(kind):
         spec = as_daemon(spec)
     elif spec.node_name:  # it never meets the scheduler
         spec = replace(spec, tolerations=(*spec.tolerations, Toleration("", "Exists", effect="NoSchedule")))
@@ -183,4 +174,4 @@ def _candidate(kind: str, obj: _Workload | _Template, state: ClusterState) -> Ca
     replicas = counts.parallelism if counts.replicas is None else counts.replicas
     pod = defaulted(pod, state.limits(meta.namespace))
     require_countable(sizes_of(pod.spec))
-    return Candidate(kind, meta, pod, replicas, replace(workload, kind=kind))
+    return PlannedWorkload(kind, meta, pod, replicas, replace(workload, kind=kind))

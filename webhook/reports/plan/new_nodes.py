@@ -1,19 +1,25 @@
 """A node that does not exist yet."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec.structs import replace
 
 from webhook.model.names import HUGE_PAGES, MEMORY, OVERCOMMITTED, is_extended
+from webhook.model.nodes import Node
 from webhook.model.objects import Meta, NodeObject, NodeStatus, ResourceList
 from webhook.reports.errors import ReportError
 from webhook.reports.tenants import POD_SLOTS
 from webhook.resources import MEBI, QuantityError, parse_quantity, quoted
 
 _LABEL = "label:"
+_PLATFORM = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
 _DEFAULT_SLOTS = "110"  # the kubelet's default
 _EXAMPLE = "write it like cpu=192,memory=768Gi,nvidia.com/gpu=8,label:pool=gpu,name=big"
 
 
-def imagined_node(text: str, name: str = "new-node") -> NodeObject:
+def new_node(text: str, name: str = "new-node") -> NodeObject:
     """From `cpu=192,memory=768Gi`: its allocatable, and optionally `name=NAME` and `label:KEY=VALUE`."""
     allocatable: ResourceList = {POD_SLOTS: _DEFAULT_SLOTS}
     labels = {}
@@ -28,9 +34,23 @@ def imagined_node(text: str, name: str = "new-node") -> NodeObject:
         else:
             resource = _resource(key)
             allocatable[resource] = _amount(resource, value)
-    if labels:
-        labels = {"kubernetes.io/os": "linux", "kubernetes.io/hostname": name} | labels
     return NodeObject(Meta(name, labels=labels), status=NodeStatus(allocatable, allocatable))
+
+
+def with_well_known_labels(node: NodeObject, others: Iterable[Node]) -> NodeObject:
+    """Adds the labels that every kubelet sets: as the commonest node has them that agrees with the given."""
+    labels = node.metadata.labels
+    given = {key: labels[key] for key in _PLATFORM if key in labels}
+    platforms = Counter(
+        tuple(other.labels.get(key, default) for key, default in _PLATFORM.items())
+        for other in others
+        if given.items() <= other.labels.items()
+    )
+    commonest = max(sorted(platforms), key=platforms.__getitem__, default=tuple(_PLATFORM.values()))
+    platform = dict(zip(_PLATFORM, commonest, strict=True)) | given
+    older = {f"beta.{key}": value for key, value in platform.items()}
+    labels = {"kubernetes.io/hostname": node.metadata.name} | platform | older | labels
+    return replace(node, metadata=replace(node.metadata, labels=labels))
 
 
 def _resource(key: str) -> str:
