@@ -4,6 +4,7 @@ resources:
   - namespace.yaml
   - crd.yaml
   - rbac.yaml
+  - user-roles.yaml
   - certificates.yaml
   - deployment.yaml
   - service.yaml
