@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError, ClusterError
 from webhook.cluster.kinds import ApiKind
+from webhook.cluster.retry import Retry
 from webhook.model.objects import Fields, Meta, Object
 
 log = logging.getLogger(__name__)
@@ -52,13 +53,15 @@ class Election:
         self._seen_at = 0.0
         self._renewed_at = 0.0
         self._complaint = ""
+        self._retry = Retry(RETRY_SECONDS / 4, RETRY_SECONDS)
+        self._pause: float = RETRY_SECONDS
 
     async def lead(self, work: Work) -> None:
         """Runs `work` whenever we hold the Lease, and cancels it when we may not. Releases on the way out."""
         try:
             while True:
                 while not await self._claim():
-                    await asyncio.sleep(RETRY_SECONDS)
+                    await asyncio.sleep(self._pause)
                 log.info("this replica is the leader", extra={"identity": self.identity})
                 await self._term(work)
                 log.warning("this replica is no longer the leader", extra={"identity": self.identity})
@@ -73,25 +76,27 @@ class Election:
             ):
                 task = tasks.create_task(work())
                 while self._seen.holder_identity == self.identity:
-                    await asyncio.sleep(RETRY_SECONDS)
+                    await asyncio.sleep(self._pause)
                     if await self._claim():
                         term.reschedule(self._renewed_at + RENEW_SECONDS)
                 task.cancel()
 
     async def _claim(self) -> bool:
         """Takes the Lease or renews it, unless another holds it."""
-        started = self._clock()
+        started, self._pause = self._clock(), RETRY_SECONDS
         try:
             async with asyncio.timeout(RENEW_SECONDS / 2):  # a call that hangs must leave time for another
                 lease = await self._read()
-                if self._is_taken(lease.spec):
-                    return False
-                await self._write(lease, self._claimed(lease.spec))
+                if free := not self._is_taken(lease.spec):
+                    await self._write(lease, self._claimed(lease.spec))
+                    self._renewed_at = started
         except (ClusterError, TimeoutError) as error:
             self._complain(error)
+            self._pause = self._retry.delay(error if isinstance(error, ClusterError) else None)
             return False
-        self._renewed_at, self._complaint = started, ""
-        return True
+        self._complaint = ""
+        self._retry.reset()
+        return free
 
     async def _read(self) -> Lease:
         try:

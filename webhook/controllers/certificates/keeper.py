@@ -1,4 +1,4 @@
-"""Keeps the Secret valid, the registration's `caBundle` filled, and this replica serving from both.
+"""Keeps the Secret valid, the webhooks' `caBundle` filled, and this replica serving from both.
 
 Every replica runs this. Each write carries the resource version that it was based on, so one writer wins.
 """
@@ -17,6 +17,7 @@ from webhook.cluster.client import STRATEGIC_PATCH, Client
 from webhook.cluster.errors import ApiError, ClusterError
 from webhook.cluster.informer import Informer
 from webhook.cluster.kinds import ApiKind
+from webhook.cluster.retry import Retry
 from webhook.controllers.certificates.identity import CertificateError, Identity
 from webhook.controllers.certificates.issuing import PEM_ERRORS, Credentials, service_name, to_pem
 from webhook.controllers.certificates.trust import Trust
@@ -27,9 +28,9 @@ from webhook.telemetry.metrics import CERTIFICATE_EXPIRY
 log = logging.getLogger(__name__)
 
 SECRET = "nodeshare-tls"
-REGISTRATION = "nodeshare"
+CONFIGURATION = "nodeshare"
 TICK_SECONDS = 1
-RETRY_SECONDS = 3
+RETRY_SECONDS = 0.5, 3  # the first wait after a failure, and the longest
 PAUSE_SECONDS = 0.1  # between passes, in case something else keeps undoing our writes
 
 
@@ -46,17 +47,17 @@ class Hook(Fields):
     client_config: ClientConfig = msgspec.field(default_factory=ClientConfig)
 
 
-class Registration(Object):
+class WebhookConfiguration(Object):
     webhooks: tuple[Hook, ...] = ()
 
 
 SECRETS = ApiKind("Secret", "secrets", "v1", Secret, own_name=SECRET)
-REGISTRATIONS = ApiKind(
+CONFIGURATIONS = ApiKind(
     "MutatingWebhookConfiguration",
     "mutatingwebhookconfigurations",
     "admissionregistration.k8s.io/v1",
-    Registration,
-    own_name=REGISTRATION,
+    WebhookConfiguration,
+    own_name=CONFIGURATION,
 )
 
 
@@ -74,23 +75,24 @@ class _Keeper:
         self._key = f"{namespace}/{SECRET}"
         self._trust = Trust()
         self._secrets = Store(self._read_secret)
-        self._registrations = Store(_read_registration)
+        self._configurations = Store(_read_configuration)
 
     async def run(self) -> None:
         changed = asyncio.Event()
-        mirrors = (
+        informers = (
             Informer(self._client, SECRETS, self._secrets, self._namespace, _named(SECRET)),
-            Informer(self._client, REGISTRATIONS, self._registrations, query=_named(REGISTRATION)),
+            Informer(self._client, CONFIGURATIONS, self._configurations, query=_named(CONFIGURATION)),
         )
         async with asyncio.TaskGroup() as tasks:
-            for informer in mirrors:
+            for informer in informers:
                 informer.table.listeners.append(lambda _: changed.set())
                 tasks.create_task(informer.run())
-            for informer in mirrors:
+            for informer in informers:
                 await informer.synced.wait()
+            steps = {step: Retry(*RETRY_SECONDS) for step in (self._keep_trust, self._keep_secret)}
             while True:
                 changed.clear()
-                pauses = [await _attempt(step) for step in (self._keep_trust, self._keep_secret)]
+                pauses = [await _attempt(step, retry) for step, retry in steps.items()]
                 await asyncio.sleep(max(pauses))
                 with suppress(TimeoutError):
                     await asyncio.wait_for(changed.wait(), TICK_SECONDS)
@@ -126,18 +128,18 @@ class _Keeper:
         trust, now = self._trust, time.monotonic()
         _, stored = self._secrets.get(self._key, ("", None))
         if not stored or not stored.is_valid(datetime.now(UTC)):
-            stored = trust.served  # until the Secret is mended
+            stored = trust.served  # until the Secret is written again
         if not stored:
             return
-        version, bundles = self._registrations.get(REGISTRATION, ("", {}))
+        version, bundles = self._configurations.get(CONFIGURATION, ("", {}))
         trust.observe(bundles, stored, now)
         if trust.may_serve(stored, now):
             self._serve(stored)
         if wanted := trust.wanted(stored, now):
             hooks = [Hook(name, ClientConfig(to_pem(wanted))) for name in bundles]
             patch = {"metadata": {"resourceVersion": version}, "webhooks": hooks}
-            await self._client.patch(REGISTRATIONS, REGISTRATION, patch, content_type=STRATEGIC_PATCH)
-            log.info("wrote the registration's caBundle", extra={"cas": len(wanted)})
+            await self._client.patch(CONFIGURATIONS, CONFIGURATION, patch, content_type=STRATEGIC_PATCH)
+            log.info("wrote the MutatingWebhookConfiguration's caBundle", extra={"cas": len(wanted)})
 
     def _serve(self, stored: Credentials) -> None:
         served = self._trust.served
@@ -151,20 +153,23 @@ class _Keeper:
         return secret.metadata.resource_version, Credentials.read(secret.data, self._name)
 
 
-async def _attempt(step: Callable[[], Awaitable[None]]) -> float:
+async def _attempt(step: Callable[[], Awaitable[None]], retry: Retry) -> float:
     """How long to wait afterwards."""
     try:
         await step()
     except (ClusterError, CertificateError) as error:
         if not (isinstance(error, ApiError) and error.status == 409):  # another replica was first
             log.error("%s", error)
-            return RETRY_SECONDS
+            return retry.delay(error if isinstance(error, ClusterError) else None)
+    retry.reset()
     return PAUSE_SECONDS
 
 
-def _read_registration(registration: Registration) -> tuple[str, dict[str, tuple[x509.Certificate, ...]]]:
-    bundles = {hook.name: _read_bundle(hook.client_config.ca_bundle) for hook in registration.webhooks}
-    return registration.metadata.resource_version, bundles
+def _read_configuration(
+    configuration: WebhookConfiguration,
+) -> tuple[str, dict[str, tuple[x509.Certificate, ...]]]:
+    bundles = {hook.name: _read_bundle(hook.client_config.ca_bundle) for hook in configuration.webhooks}
+    return configuration.metadata.resource_version, bundles
 
 
 def _read_bundle(pem: bytes) -> tuple[x509.Certificate, ...]:

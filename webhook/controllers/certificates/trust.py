@@ -1,4 +1,4 @@
-"""Which CAs the registration lists, and which pair a replica serves, so that no change of CA drops a call.
+"""Which CAs `caBundle` lists, and which pair a replica serves, so that no change of CA drops a call.
 
 A new CA joins the old one in `caBundle`; replicas serve from it once it has settled there; the old one leaves
 after the overlap. Each replica judges this alone, by its own monotonic clock.
