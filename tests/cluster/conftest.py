@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from tests.cluster.logins import Server, running
+
 
 @pytest.fixture
 def kubeconfig(tmp_path):
@@ -18,3 +20,24 @@ def kubeconfig(tmp_path):
         return tmp_path / name
 
     return write
+
+
+@pytest.fixture
+def clean_environment(monkeypatch):
+    names = [
+        "HTTPS_PROXY",
+        "HTTP_PROXY",
+        "NO_PROXY",
+        "KUBECONFIG",
+        "KUBERNETES_SERVICE_HOST",
+        "POD_NAMESPACE",
+    ]
+    for name in names:
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.lower(), raising=False)
+
+
+@pytest.fixture
+def server(tmp_path, clean_environment):
+    with running(Server(tmp_path)) as server:
+        yield server

@@ -176,20 +176,20 @@ class Client:
                     yield response
                     return
                 error = await self._refusal(call, response)
-            if error.status != 404:
+            if error.status not in (403, 404):
                 break
             if kind is call.kind and kind.optional and call.verb in ("list", "watch"):
                 kinds += await self._other_versions(call)
         raise error
 
     async def _other_versions(self, call: ApiCall) -> Sequence[ApiKind[Any]]:
-        """The kind in each other version that the cluster serves, the preferred one first."""
+        """The kind in each other version that is served. A 404 if there is none, even where RBAC says 403."""
         kind = call.kind
         path = f"/apis/{kind.group}"
         async with self._send(f"look for {kind.plural}", "GET", path, {}, {}, None, _TIMEOUT) as response:
-            if response.status in (403, 404):
+            if response.status == 403:
                 return []
-            if response.status >= 300:  # a fault must not pass for an absent kind
+            if response.status >= 300:
                 raise await self._refusal(call, response)
             group = msgspec.json.decode(await response.read(), type=_ApiGroup)
         others = (each.group_version for each in group.versions if each.group_version != kind.api_version)

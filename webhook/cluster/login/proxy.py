@@ -28,7 +28,8 @@ def _environ(name: str) -> str:
 
 def _covers(entry: str, server: URL) -> bool:
     """An entry is `*`, an address, a range, or a domain. With `.` or `*.` before it, only its subdomains."""
-    name = entry.removesuffix(f":{server.port}").strip("[]")
+    has_port = entry.count(":") == 1 or "]:" in entry
+    name = (entry.removesuffix(f":{server.port}") if has_port else entry).strip("[]")
     host = server.raw_host or ""
     try:
         return ip_address(host) in ip_network(name, strict=False)
