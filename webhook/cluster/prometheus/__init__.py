@@ -1,0 +1,19 @@
+"""What containers have used, from Prometheus or any server with its query API."""
+
+from webhook.cluster.prometheus.connection import open_prometheus
+from webhook.cluster.prometheus.nodes import read_allocatable
+from webhook.cluster.prometheus.promql import Owner, parse_duration
+from webhook.cluster.prometheus.server import Prometheus, PrometheusError
+from webhook.cluster.prometheus.usage import ContainerUsage, read_history, read_usage
+
+__all__ = [
+    "ContainerUsage",
+    "Owner",
+    "Prometheus",
+    "PrometheusError",
+    "open_prometheus",
+    "parse_duration",
+    "read_allocatable",
+    "read_history",
+    "read_usage",
+]
