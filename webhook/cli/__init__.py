@@ -19,11 +19,12 @@ from webhook.cli.nodes import nodes
 from webhook.cli.output import warn
 from webhook.cli.plan import plan
 from webhook.cli.rank import rank
+from webhook.cli.recommend import recommend
 from webhook.cli.serve import serve
 from webhook.cli.topology import topology
 from webhook.cluster.errors import ClusterError
 
-COMMANDS = (serve, demo, plan, nodes, gpus, topology, rank, audit)
+COMMANDS = (serve, demo, recommend, plan, nodes, gpus, topology, rank, audit)
 
 _SHARED_FLAGS = ("--kubeconfig", "--context", "--snapshot", "--namespace", "-n", "--output", "-o")
 

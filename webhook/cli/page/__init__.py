@@ -1,0 +1,134 @@
+"""A recommendation as one HTML page that loads nothing. It is built as a tree, so all text is escaped."""
+
+import base64
+from collections.abc import Iterable, Iterator
+from importlib.resources import files
+from xml.etree.ElementTree import Element, tostring
+
+from webhook.cli.output import plain
+from webhook.cli.output_yaml import to_yaml
+from webhook.cli.page.plots import plot
+from webhook.cli.tables.recommend import LEGEND, TITLES, all_steps, amount, change, error, scope, shortfall
+from webhook.reports.recommend.result import (
+    ContainerFormula,
+    DaemonSetRecommendation,
+    Finding,
+    Recommendation,
+    Reservation,
+)
+
+_TITLE = "What your DaemonSets reserve, and what they use"
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_COLUMNS = ("DaemonSet", "", "Reserved", "Used", "Proposed", "Short", "OOM kills", "Error", "Formula")
+
+
+def page(recommendation: Recommendation) -> str:
+    head = _tag(
+        "head",
+        Element("meta", charset="utf-8"),
+        Element("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        Element("meta", {"http-equiv": "Content-Security-Policy", "content": _POLICY}),
+        _tag("title", "nodeshare recommend"),
+        _tag("style", files(__name__).joinpath("style.css").read_text(encoding="utf-8")),
+    )
+    reports = recommendation.daemon_sets
+    rows = (row for each in reports for row in _rows(each))
+    steps = (
+        _tag("li", each.text, *(_tag("pre", command) for command in each.commands))
+        for each in all_steps(recommendation)
+    )
+    body = _tag(
+        "body",
+        _tag("h1", _TITLE),
+        _tag("p", scope(recommendation), css="muted"),
+        *_findings(recommendation.findings),
+        _tag(
+            "div", *(_card(total, resource) for resource, total in recommendation.totals.items()), css="pair"
+        ),
+        _tag("div", _tag("table", _tag("tr", *(_tag("th", each) for each in _COLUMNS)), *rows), css="wide"),
+        _tag("p", LEGEND, css="muted"),
+        *(_section(each, recommendation) for each in reports),
+        _tag("section", _tag("h2", "To apply"), _tag("ol", *steps)),
+    )
+    return f"<!DOCTYPE html>\n{tostring(_tag('html', head, body, lang='en'), 'unicode', method='html')}\n"
+
+
+def _tag(name: str, *content: Element | str, css: str = "", **attributes: str) -> Element:
+    """Text comes before any element."""
+    element = Element(name, attributes | ({"class": css} if css else {}))
+    text = "".join(each for each in content if isinstance(each, str))
+    element.text = "\n".join(map(plain, text.split("\n")))
+    element.extend(each for each in content if isinstance(each, Element))
+    return element
+
+
+def _card(total: Reservation, resource: str) -> Element:
+    bars = (("Reserved now", total.reserved_now), ("Used", total.used), ("Proposed", total.reserved))
+    longest = max(1, *(value for _, value in bars))
+    return _tag(
+        "div",
+        _tag("h2", f"{TITLES[resource]} ", _tag("span", change(total), css="change")),
+        *(
+            _tag(
+                "div",
+                _tag("span", label),
+                _tag("span", _tag("i", style=f"width:{value / longest:.1%}", css=label.split()[0].lower())),
+                _tag("b", amount(value, resource, words=True)),
+                css="bar",
+            )
+            for label, value in bars
+        ),
+        _tag("p", shortfall(total, resource)),
+        css="card",
+    )
+
+
+def _rows(report: DaemonSetRecommendation) -> Iterator[Element]:
+    name = _tag("a", report.key, href=f"#{report.key}")
+    for index, (resource, total) in enumerate(report.totals.items()):
+        formulas = [each for each in report.formulas if each.resource == resource]
+        kills, several = sum(each.oom_kills for each in formulas), len(formulas) > 1
+        yield _tag(
+            "tr",
+            _tag("td", "" if index else name),
+            _tag("td", TITLES[resource]),
+            *(
+                _tag("td", amount(each, resource))
+                for each in (total.reserved_now, total.used, total.reserved)
+            ),
+            _tag("td", f"{total.short_now:,} of {total.pods:,}"),
+            _tag("td", f"{kills:,}" * bool(kills), css="bad"),
+            _tag("td", "\n".join(map(error, formulas))),
+            _tag("td", _tag("code", "\n".join(f"{x.container}: " * several + x.formula for x in formulas))),
+            css="" if index else "first",
+        )
+
+
+def _section(report: DaemonSetRecommendation, recommendation: Recommendation) -> Element:
+    containers = list(dict.fromkeys(each.container for each in report.formulas))
+    formulas = sorted(report.formulas, key=lambda each: containers.index(each.container))
+    policy = [_tag("summary", "SizingPolicy"), _tag("pre", to_yaml(report.policy))]
+    return _tag(
+        "section",
+        _tag("h2", report.key),
+        _tag("div", *(_figure(each, recommendation) for each in formulas), css="pair"),
+        *_findings(report.findings),
+        _tag("details", *policy) if report.policy else "",
+        id=report.key,
+    )
+
+
+def _figure(formula: ContainerFormula, recommendation: Recommendation) -> Element:
+    title = f"{TITLES[formula.resource]} of {formula.container}"
+    svg = base64.b64encode(plot(formula, recommendation.nodes)).decode()
+    limit = _tag("span", f" limit: {formula.limit}", css="muted") if formula.limit else ""
+    return _tag(
+        "figure",
+        _tag("figcaption", f"{title}: ", _tag("code", formula.formula), limit),
+        _tag("img", src=f"data:image/svg+xml;base64,{svg}", alt=f"{title} against node size"),
+    )
+
+
+def _findings(findings: Iterable[Finding]) -> Iterator[Element]:
+    for each in findings:
+        yield _tag("p", each.message[:1].upper() + each.message[1:], css="finding")
