@@ -7,7 +7,7 @@ import time
 from contextlib import ExitStack
 from functools import cached_property
 
-from benchmarks import admission, commands, machine, resizer, reviews, scaling, stages
+from benchmarks import admission, commands, machine, recommend, resizer, reviews, scaling, stages
 from benchmarks.cluster import Cluster
 from benchmarks.table import Table, progress
 
@@ -18,6 +18,7 @@ SECTIONS = {
     "admission": admission,
     "resizer": resizer,
     "commands": commands,
+    "recommend": recommend,
 }
 
 
