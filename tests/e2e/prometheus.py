@@ -1,6 +1,7 @@
 """A real Prometheus that holds simulated usage, and a proxy to put in front of it."""
 
 import http.client
+import json
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -89,18 +90,17 @@ def load(folder, things, interval=120):
     with path.open("w") as file:
         for thing in things:
             for metric, labels, times, values in thing.series(now, interval):
-                name = (
-                    metric
-                    + "{"
-                    + ",".join(f'{key}="{value}"' for key, value in labels.items() if value)
-                    + "}"
-                )
+                name = sample_name(metric, labels)
                 file.writelines(
                     f"{name} {value} {at}\n"
                     for value, at in zip(values.tolist(), times.tolist(), strict=True)
                 )
         file.write("# EOF\n")
     import_samples(folder, path)
+
+
+def sample_name(metric, labels):
+    return metric + "{" + ",".join(f"{key}={json.dumps(text)}" for key, text in labels.items() if text) + "}"
 
 
 def import_samples(folder, path):
