@@ -32,10 +32,10 @@ class ToolError(Exception):
 
 @cache
 def tool(name):
-    """The path of promtool, or of one of `_PACKAGES`."""
+    """The path of prometheus or promtool, or of one of `_PACKAGES`."""
     if path := next(_found(name), None):
         return path
-    return _debian_promtool() if name == "promtool" else _conda(name, _PACKAGES[name])
+    return _conda(name, _PACKAGES[name]) if name in _PACKAGES else _debian_prometheus(name)
 
 
 @cache
@@ -79,16 +79,16 @@ def _conda(name, *packages):
     return installed(packages[0].replace("=", "-"), "micromamba", install) / "bin" / name
 
 
-def _debian_promtool():
+def _debian_prometheus(name):
     """conda-forge has none. The package is unpacked, because installing it would start a Prometheus."""
 
     def install(prefix):
         prefix.mkdir()
-        split_off = "Package: promtool" in run("apt-cache", "show", "promtool", check=False).stdout
-        run("apt-get", "download", "promtool" if split_off else "prometheus", cwd=prefix)
+        split_off = f"Package: {name}" in run("apt-cache", "show", name, check=False).stdout
+        run("apt-get", "download", name if split_off else "prometheus", cwd=prefix)
         run("dpkg-deb", "--extract", *prefix.glob("*.deb"), prefix)
 
-    return installed("promtool", "apt-get", install) / "usr" / "bin" / "promtool"
+    return installed(name, "apt-get", install) / "usr" / "bin" / name
 
 
 def installed(folder, installer, install):
