@@ -59,6 +59,7 @@ class Probation(FrozenFields, frozen=True):
     """Only 0.1.0 sets this, for a pod that restarted or turned unready."""
     resources: tuple[str, ...] = ()
     """Those that the resize changed."""
+    limits_only: bool = False
 
 
 class Wave(FrozenFields, frozen=True):
@@ -96,6 +97,8 @@ class _SameWhenStored(FrozenFields, frozen=True, kw_only=True):
     """With `resize`, it still applies once the settings are removed."""
     bound_later: bool = False
     """The pod had no node when it was admitted."""
+    waits_for_room: bool = False
+    """The pod got less than its settings give, for lack of room on its node or in a quota."""
     probation: Probation | None = None
     cut: Cut | None = None
     rejections: tuple[Rejection, ...] = ()
@@ -113,6 +116,15 @@ class Record(_SameWhenStored, frozen=True):
     def is_underway(self) -> bool:
         """Whether a resize was begun, and not recorded as sent."""
         return any(each.target is not None for each in self.containers.values())
+
+    @property
+    def is_from_first_release(self) -> bool:
+        """Such a record names neither the policy nor the node's amounts."""
+        return bool(self.containers) and not self.node_amounts and not self.bound_later
+
+    def was_sent(self, current: Sizes) -> bool:
+        """False only for a resize that is underway, and that the pod's spec does not show."""
+        return all(each.target in (None, current.get(name)) for name, each in self.containers.items())
 
 
 class _StoredContainer(Fields):
@@ -141,6 +153,7 @@ def record_of(
     node_amounts: Amounts,
     resize: bool,
     resize_pause: int,
+    waits_for_room: bool = False,
 ) -> Record:
     """Containers that hold nothing, before or after, are left out."""
     return Record(
@@ -155,6 +168,7 @@ def record_of(
         resize=resize,
         resize_pause=resize_pause,
         bound_later=not node_amounts,
+        waits_for_room=waits_for_room,
     )
 
 
