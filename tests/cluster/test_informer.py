@@ -14,6 +14,8 @@ from webhook.cluster.informer import Informer
 from webhook.cluster.kinds import NODES
 from webhook.model.state import ClusterState
 
+BROKEN = b"<html>\n"
+
 
 def event(kind, obj):
     return json.dumps({"type": kind, "object": obj}).encode() + b"\n"
@@ -39,8 +41,11 @@ def mirrored(kubeconfig, aiohttp_raw_server):
                 return web.json_response({"items": answer}) if isinstance(answer, list) else answer
             response = web.StreamResponse()
             await response.prepare(request)
-            while True:
-                await response.write(await chunks.get())
+            while chunk := await chunks.get():
+                await response.write(chunk)
+                if chunk == BROKEN:
+                    break
+            return response
 
         server, nodes = await aiohttp_raw_server(handle), ClusterState().nodes
         async with connect(kubeconfig("stub", str(server.make_url("")))) as client:
@@ -73,12 +78,21 @@ async def test_an_odd_object_costs_only_itself(mirrored):
         await until(lambda: list(nodes) == ["d"])
 
 
-@pytest.mark.parametrize("fault", [b"<html>\n", event("ERROR", {"code": 410, "message": "too old"})])
+@pytest.mark.parametrize("fault", [[BROKEN, BROKEN], [event("ERROR", {"code": 410, "message": "too old"})]])
 async def test_a_broken_stream_leads_to_a_relist_that_drops_what_is_gone(mirrored, fault):
     proxy_page = web.Response(status=502, text="<html>")
     async with mirrored([node(name="a"), node(name="b")], proxy_page, [node(name="b")]) as (nodes, send):
-        send(fault)
+        for chunk in fault:
+            send(chunk)
         await until(lambda: list(nodes) == ["b"])
+
+
+async def test_a_stream_that_breaks_once_is_resumed_without_a_list(mirrored):
+    async with mirrored([node(name="a")]) as (nodes, send):
+        for version, name in enumerate("bc", 1):
+            send(BROKEN)
+            send(event("ADDED", node() | {"metadata": {"name": name, "resourceVersion": str(version)}}))
+        await until(lambda: list(nodes) == ["a", "b", "c"])
 
 
 async def test_a_heartbeat_is_no_change(mirrored):

@@ -15,6 +15,7 @@ from webhook.cluster.client import ListMeta, Page
 from webhook.cluster.errors import ApiError
 from webhook.cluster.kinds import PODS
 from webhook.controllers.elected import run_elected
+from webhook.controllers.pods import OptedInPods
 
 LATENCY = 0.005
 
@@ -66,7 +67,14 @@ class FaultyApi:
 
     @asynccontextmanager
     async def replica(self):
-        task = asyncio.create_task(run_elected(self, self.cluster.state, "system", resize=True))
+        async def run():
+            pods = OptedInPods(self, self.cluster.state)
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(pods.run())
+                await pods.informer.synced.wait()
+                await run_elected(self, self.cluster.state, pods, "system", resize=True)
+
+        task = asyncio.create_task(run())
         try:
             yield task
         finally:
@@ -152,4 +160,4 @@ class FaultyApi:
 
 
 def _selects(kind, query):
-    return kind.name == PODS.name and not query["labelSelector"].startswith("!")
+    return kind.name == PODS.name

@@ -6,23 +6,23 @@ import logging
 import signal
 from contextlib import AsyncExitStack
 from functools import partial
-from typing import Any
 
 from webhook.admission.http import Endpoints
 from webhook.admission.lookups import LiveLookups, SnapshotLookups
 from webhook.admission.mutate import Mutator
+from webhook.app.caches import Caches
 from webhook.app.listeners import listening, status_handler
 from webhook.app.options import Options
 from webhook.app.tasks import Tasks
 from webhook.cluster.client import Client
 from webhook.cluster.files import Files
-from webhook.cluster.informer import Informer
-from webhook.cluster.kinds import PODS, tables
+from webhook.cluster.kinds import tables
+from webhook.cluster.pods import read_pods
 from webhook.controllers.certificates import Identity, follow_files, keep_secret, use_throwaway
 from webhook.controllers.elected import run_elected
 from webhook.model.objects import Pod
 from webhook.model.state import ClusterState
-from webhook.telemetry.metrics import CACHE_AGE, CACHE_OBJECTS
+from webhook.telemetry.metrics import CACHE_OBJECTS
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Server:
         self._state = ClusterState()
         self._identity = Identity(options.client_ca)
         self._tasks = Tasks()
-        self._informers: list[Informer[Any]] = []
+        self._caches: Caches | None = None
         self._stopping = asyncio.Event()
         self._leadership: asyncio.Task[None] | None = None
 
@@ -88,7 +88,7 @@ class Server:
         files = Files(self._options.snapshots)
         files.fill(self._state)
         pods: list[Pod] = []
-        files.read(PODS, pods.append)
+        read_pods(files, self._state, pods.append)
         mutator = Mutator(self._state, SnapshotLookups(pods), self._options.namespace)
         mutator.synced = True
         for kind, table in tables(self._state):
@@ -98,29 +98,21 @@ class Server:
     def _follow(self, client: Client) -> Mutator:
         options = self._options
         mutator = Mutator(self._state, LiveLookups(client), options.namespace)
-        for kind, table in tables(self._state):
-            informer = Informer(client, kind, table)
-            self._informers.append(informer)
-            self._tasks.keep_running(kind.plural, informer.run)
-            CACHE_AGE.labels(kind.plural).set_function(informer.age)
-            CACHE_OBJECTS.labels(kind.plural).set_function(table.__len__)
+        caches = self._caches = Caches(client, self._state, options.namespace)
+        filled = self._tasks.start(caches.fill(self._tasks))
 
         async def lead_once_synced() -> None:
-            for informer in self._informers:
-                await informer.synced.wait()
+            await filled
             mutator.synced = True
             log.info("caches are synced", extra={"nodes": len(self._state.nodes)})
-            await run_elected(client, self._state, options.namespace, resize=options.resize)
+            await run_elected(client, self._state, caches.pods, options.namespace, resize=options.resize)
 
         self._leadership = self._tasks.keep_running("leadership", lead_once_synced)
         return mutator
 
     def _waiting_for(self) -> list[str]:
-        causes = [
-            f"{informer.kind.plural} are not listed yet"
-            for informer in self._informers
-            if not informer.synced.is_set()
-        ]
+        unlisted = self._caches.unlisted if self._caches else []
+        causes = [f"{plural} are not listed yet" for plural in unlisted]
         if not self._identity.ready.is_set():
             causes.append("no certificate yet")
         return ["shutting down"] if self._stopping.is_set() else causes

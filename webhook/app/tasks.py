@@ -5,9 +5,11 @@ import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
+from webhook.cluster.retry import Retry
+
 log = logging.getLogger(__name__)
 
-RESTART_SECONDS = 2
+RESTART_SECONDS = (2, 30)
 
 
 class Tasks:
@@ -29,9 +31,10 @@ class Tasks:
 
 
 async def _supervise(name: str, work: Callable[[], Awaitable[None]]) -> None:
+    retry = Retry(*RESTART_SECONDS)
     while True:
         try:
             return await work()
         except Exception:
             log.exception("a background task failed, and starts again", extra={"task": name})
-            await asyncio.sleep(RESTART_SECONDS)
+            await asyncio.sleep(retry.delay())

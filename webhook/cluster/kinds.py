@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
 from webhook.cluster.errors import ClusterError
-from webhook.model.objects import LimitRange, NodeObject, Object, Pod, ResourceQuota, SizingPolicy
+from webhook.model.objects import LimitRange, NodeClaim, NodeObject, Object, Pod, ResourceQuota, SizingPolicy
 from webhook.model.state import ClusterState, Store
 from webhook.model.topology import Topology
 from webhook.resources import quoted
@@ -51,10 +51,11 @@ POLICIES = ApiKind("SizingPolicy", "sizingpolicies", "nodeshare.io/v1alpha1", Si
 TOPOLOGIES = ApiKind(
     "NodeResourceTopology", "noderesourcetopologies", "topology.node.k8s.io/v1alpha2", Topology, optional=True
 )
+NODE_CLAIMS = ApiKind("NodeClaim", "nodeclaims", "karpenter.sh/v1", NodeClaim, optional=True)
 
 
 def tables(state: ClusterState) -> list[tuple[ApiKind[Any], Store[Any, Any]]]:
-    """Which kind fills which table."""
+    """Which kind fills which table, for the kinds that every command reads."""
     return [
         (NODES, state.nodes),
         (NAMESPACES, state.namespaces),

@@ -35,7 +35,7 @@ def read_pods(
             if also:
                 also(pod)
 
-    fields = f"{NOT_TERMINATED},spec.nodeName={field_value(node)}" if node else NOT_TERMINATED
+    fields = f"{NOT_TERMINATED},spec.nodeName={field_value(node)}" if node is not None else NOT_TERMINATED
     return source.read(PODS.read_as(LivePod), keep, hint={"fieldSelector": fields})
 
 

@@ -8,25 +8,26 @@ from webhook.controllers.pods import OptedInPods
 from webhook.controllers.policy_status import PolicyStatuses
 from webhook.controllers.resizer.loop import Resizer
 from webhook.controllers.resizer.support import wait_for_support
+from webhook.controllers.volumes import follow_volumes
 from webhook.model.state import ClusterState
 from webhook.telemetry.resizer_metrics import LEADER
 
 
-async def run_elected(client: Client, state: ClusterState, namespace: str, *, resize: bool) -> None:
+async def run_elected(
+    client: Client, state: ClusterState, pods: OptedInPods, namespace: str, *, resize: bool
+) -> None:
     """Until it is cancelled. Each term starts afresh: all that must outlive one is on the pods."""
 
     async def term() -> None:
-        pods = OptedInPods(client, state)
-
         async def resizing() -> None:
             await wait_for_support(client)
             await Resizer(client, state, pods).run()
 
         with LEADER.track_inprogress():
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(pods.run())
                 tasks.create_task(PolicyStatuses(client, state, pods).run())
                 if resize:
                     tasks.create_task(resizing())
+                    tasks.create_task(follow_volumes(client, state))
 
     await Election(client, namespace).lead(term)

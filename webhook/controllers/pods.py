@@ -1,137 +1,173 @@
-"""Watches the pods that opted in, and keeps no others.
-
-No one selector says "by its own label or its namespace's". So there is a watch for each of the two labels,
-and the labelled namespaces are watched for pods that have neither.
-"""
+"""What the one watch of pods fills: an account of every pod, and the trimmed pods that have opted in."""
 
 import asyncio
+import logging
+import time
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from webhook.cluster.client import Client
-from webhook.cluster.informer import Informer
-from webhook.cluster.kinds import NOT_TERMINATED, PODS
+from webhook.cluster.errors import ClusterError
+from webhook.cluster.informer import PAGE_SIZE, RETRY_SECONDS, Informer
+from webhook.cluster.kinds import PODS
+from webhook.cluster.retry import Retry
 from webhook.controllers.pacing import listening, namespace_of
-from webhook.controllers.trim import trim
-from webhook.model.names import LABEL, ORIGINAL_LABEL
-from webhook.model.state import ClusterState, Store
-from webhook.resize.pod import LivePod
+from webhook.model.live import LivePod
+from webhook.model.names import DECLARED, ORIGINAL_PREFIX, PREFIX, opt_in
+from webhook.model.state import ClusterState
+from webhook.model.store import Store
+from webhook.model.trim import trimmed_pod
 
-MAX_SINGLE_WATCHES = 20  # each holds one of the client's 100 connections
-MAX_EXCLUDED = 100  # namespaces in one field selector: at most 9 KB of URL
+log = logging.getLogger(__name__)
 
-_BY_LABEL = (f"{LABEL},{LABEL}!=false", f"!{LABEL},{ORIGINAL_LABEL},{ORIGINAL_LABEL}!=false")
-_UNLABELLED = f"!{LABEL},!{ORIGINAL_LABEL}"
+_PODS = PODS.read_as(LivePod)
 
 
-class _Watch(Store[LivePod, LivePod]):
-    task: asyncio.Task[None]
-    synced: asyncio.Event
+class _Scope(NamedTuple):
+    """What decides which pods of a namespace are kept."""
 
-    def __init__(self, covers: set[str] | None) -> None:
-        super().__init__(trim)
-        self.covers = covers
-        """The namespaces whose pods it keeps; None for all."""
+    labelled: bool = False
+    has_policy: bool = False
 
-    def put(self, obj: LivePod) -> None:
-        if self.covers is None or obj.metadata.namespace in self.covers:
-            super().put(obj)
-
-    def pods_in(self, namespace: str) -> Iterator[LivePod]:
-        return iter(self.derived(namespace, lambda pods: pods).values())
+    def covers(self, pod: LivePod) -> bool:
+        annotations, choice = pod.metadata.annotations, opt_in(pod.metadata.labels)
+        if not (self.labelled if choice is None else choice):
+            return DECLARED in annotations
+        return self.has_policy or any(PREFIX in key or ORIGINAL_PREFIX in key for key in annotations)
 
 
 class OptedInPods:
-    """A watch's pods appear together, once it has listed them all: half an owner's pods would mislead."""
+    """Keeps the pods that may have settings, and those that carry a record. Of the others, only accounts.
+
+    When a namespace gets its label or its first policy, it is listed once. The pods that this adds appear
+    together: half of an owner's pods would mislead the resizer.
+    """
 
     def __init__(self, client: Client, state: ClusterState) -> None:
-        self.listeners: list[Callable[[str], None]] = []
-        """Each is called with the key of a pod that changed, came or went."""
-        self.needed = asyncio.Event()
-        """Nothing is watched until someone sets this."""
         self._client = client
         self._state = state
-        self._by_label: list[_Watch] = []
-        self._by_namespace: dict[str, _Watch] = {}
+        self._kept: Store[LivePod, LivePod] = Store(lambda pod: pod)
+        self._scopes: dict[str, _Scope] = {}
+        self._unlisted: dict[str, None] = {}
+        """The namespaces whose scope has to widen, in their order."""
+        self._widening: tuple[str, _Scope, dict[str, LivePod | None]] | None = None
+        """The namespace that is being listed, its new scope, and what the watch has said of it meanwhile."""
+        self._wake = asyncio.Event()
+        self.listeners = self._kept.listeners
+        """Each is called with the key of a kept pod that changed, came or went. Its account is up to date."""
+        self.endings: list[Callable[[LivePod], None]] = []
+        """Each is called with a kept pod that has just failed or succeeded, before it is dropped."""
+        self.needed = asyncio.Event()
+        self.served = True
+        # No field selector leaves out the pods that ended: it would make an eviction look like a deletion.
+        self.informer = Informer(client, _PODS, self)
+
+    @property
+    def whole(self) -> bool:
+        return self._state.pods.whole
+
+    @whole.setter
+    def whole(self, whole: bool) -> None:
+        self._state.pods.whole = whole
+
+    def __iter__(self) -> Iterator[str]:
+        """The keys of all pods, kept or not."""
+        return iter(self._state.pods)
+
+    def __len__(self) -> int:
+        return len(self._state.pods)
 
     def get(self, key: str) -> LivePod | None:
-        return next((watch[key] for watch in self._watches_of(namespace_of(key)) if key in watch), None)
+        return self._kept.get(key)
 
     def in_namespace(self, namespace: str) -> list[LivePod]:
-        return [pod for watch in self._watches_of(namespace) for pod in watch.pods_in(namespace)]
+        return list(self._kept.in_namespace(namespace).values())
 
     def knows(self, namespace: str) -> bool:
-        """Whether all of its opted-in pods are here."""
-        labelled = self._state.namespaces.get(namespace)
-        return bool(self._by_label) and (not labelled or namespace in self._by_namespace)
+        """Whether all of its pods that may have settings are here."""
+        return self.whole and namespace not in self._unlisted
+
+    def put(self, obj: LivePod) -> None:
+        key, namespace = obj.metadata.key, obj.metadata.namespace
+        if obj.status.terminated:
+            for callback in self.endings if key in self._kept else ():
+                callback(trimmed_pod(obj))
+            self.remove(key)
+            return
+        self._state.pods.put(obj, time.monotonic())
+        if self._widening and self._widening[0] == namespace:
+            self._widening[2][key] = trimmed_pod(obj) if self._widening[1].covers(obj) else None
+        if self._scopes.get(namespace, _Scope()).covers(obj):
+            self._kept.put(trimmed_pod(obj))
+        else:
+            self._kept.remove(key)
+
+    def remove(self, key: str) -> None:
+        self._state.pods.remove(key)
+        self._kept.remove(key)
 
     async def run(self) -> None:
-        await self.needed.wait()
-        changed = asyncio.Event()
-        with listening(lambda _: changed.set(), self._state.namespaces):
+        """Best started once namespaces and policies are listed, or each namespace needs a list of its own."""
+        state = self._state
+        for namespace in {*state.namespaces, *map(namespace_of, state.policies)}:
+            self._set_scope(namespace, self._wanted_scope(namespace))
+        with listening(self._namespace_changed, state.namespaces, state.policies):
             async with asyncio.TaskGroup() as tasks:
-                watches = [self._start(tasks, None, selector) for selector in _BY_LABEL]
-                for watch in watches:
-                    await watch.synced.wait()
-                self._by_label = watches
-                for watch in watches:
-                    self._announce(watch)
-                while True:
-                    changed.clear()
-                    await self._follow_namespaces(tasks)
-                    await changed.wait()
+                tasks.create_task(self.informer.run())
+                await self.informer.synced.wait()
+                await self._widen_scopes()
 
-    async def _follow_namespaces(self, tasks: asyncio.TaskGroup) -> None:
-        """New namespaces get a watch each. When those are too many, one wide watch replaces them all."""
-        labelled = {name for name, has_label in self._state.namespaces.items() if has_label}
-        for namespace in self._by_namespace.keys() - labelled:
-            self._drop(namespace)
-        new = labelled - self._by_namespace.keys()
-        if len(new) + len({id(watch) for watch in self._by_namespace.values()}) <= MAX_SINGLE_WATCHES:
-            watches = [self._start(tasks, {name}, _UNLABELLED, name) for name in new]
+    def _wanted_scope(self, namespace: str) -> _Scope:
+        state = self._state
+        return _Scope(state.namespaces.get(namespace, False), bool(state.policies.in_namespace(namespace)))
+
+    def _set_scope(self, namespace: str, scope: _Scope) -> None:
+        self._scopes[namespace] = scope
+        if not any(scope):
+            del self._scopes[namespace]
+
+    def _namespace_changed(self, key: str) -> None:
+        """A scope narrows at once, and widens after a list."""
+        namespace = namespace_of(key)
+        present, wanted = self._scopes.get(namespace, _Scope()), self._wanted_scope(namespace)
+        scope = _Scope(present.labelled and wanted.labelled, present.has_policy and wanted.has_policy)
+        if scope != present:
+            self._set_scope(namespace, scope)
+            for pod in self.in_namespace(namespace):
+                if not scope.covers(pod):
+                    self._kept.remove(pod.metadata.key)
+        if scope == wanted:
+            self._unlisted.pop(namespace, None)
         else:
-            others = sorted(self._state.namespaces.keys() - labelled)[:MAX_EXCLUDED]
-            watches = [self._start(tasks, labelled, _UNLABELLED, excluded=tuple(others))]
-        for watch in watches:
-            await watch.synced.wait()
-            for namespace in watch.covers or ():
-                self._drop(namespace)
-                self._by_namespace[namespace] = watch
-            self._announce(watch)
+            self._unlisted[namespace] = None
+            self._wake.set()
 
-    def _start(
-        self,
-        tasks: asyncio.TaskGroup,
-        covers: set[str] | None,
-        labels: str,
-        namespace: str = "",
-        excluded: tuple[str, ...] = (),
-    ) -> _Watch:
-        fields = ",".join([NOT_TERMINATED, *(f"metadata.namespace!={name}" for name in excluded)])
-        watch = _Watch(covers)
-        query = {"labelSelector": labels, "fieldSelector": fields}
-        informer = Informer(self._client, PODS.read_as(LivePod), watch, namespace, query)
-        watch.task, watch.synced = tasks.create_task(informer.run()), informer.synced
-        return watch
+    async def _widen_scopes(self) -> None:
+        retry = Retry(*RETRY_SECONDS)
+        while True:
+            while not self._unlisted:
+                self._wake.clear()
+                await self._wake.wait()
+            try:
+                await self._widen(next(iter(self._unlisted)))
+                retry.reset()
+            except ClusterError as error:
+                log.warning("%s", error, extra={"resource": _PODS.plural, "next": "relist"})
+                await asyncio.sleep(retry.delay(error))
 
-    def _announce(self, watch: _Watch) -> None:
-        watch.listeners.append(self._changed)
-        for key in watch:
-            self._changed(key)
-
-    def _drop(self, namespace: str) -> None:
-        watch = self._by_namespace.pop(namespace, None)
-        if watch is None or watch.covers is None:
-            return
-        watch.covers.remove(namespace)
-        for pod in list(watch.pods_in(namespace)):
-            watch.remove(pod.metadata.key)
-        if not watch.covers:
-            watch.task.cancel()
-
-    def _watches_of(self, namespace: str) -> list[_Watch]:
-        own = self._by_namespace.get(namespace)
-        return self._by_label if own is None else [*self._by_label, own]
-
-    def _changed(self, key: str) -> None:
-        for listener in self.listeners:
-            listener(key)
+    async def _widen(self, namespace: str) -> None:
+        scope = self._wanted_scope(namespace)
+        listed: dict[str, LivePod | None] = {}
+        watched: dict[str, LivePod | None] = {}
+        self._widening = (namespace, scope, watched)
+        try:
+            async for page in self._client.pages(_PODS, namespace, {"limit": str(PAGE_SIZE)}):
+                listed |= {pod.metadata.key: trimmed_pod(pod) for pod in page.items if scope.covers(pod)}
+        finally:
+            self._widening = None
+        self._set_scope(namespace, scope)
+        for key, pod in (listed | watched).items():
+            # A pod without an account is gone, or the watch is about to bring it.
+            if pod and key not in self._kept and self._state.pods.get(key):
+                self._kept.put(pod)
+        self._namespace_changed(namespace)

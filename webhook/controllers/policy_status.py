@@ -81,9 +81,8 @@ class PolicyStatuses:
         self._failures = 0
 
     async def run(self) -> None:
-        self._pods.listeners.append(self._changed)
         self._policies.listeners += [self._changed, self._forget]
-        with listening(self._changed, self._state.policies, self._state.namespaces):
+        with listening(self._changed, self._pods, self._state.policies, self._state.namespaces):
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(Informer(self._client, _POLICIES, self._policies).run())
                 while True:
@@ -105,7 +104,6 @@ class PolicyStatuses:
         policies = list(self._policies.derived(namespace, lambda each: each).values())
         if not policies:
             return
-        self._pods.needed.set()
         if not self._pods.knows(namespace):
             self._changed(namespace)
             return

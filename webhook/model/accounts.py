@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from webhook.model.eligibility import required_terms, target_node
 from webhook.model.holding import Holding, decode_holding, encode_holding
+from webhook.model.karpenter import DaemonSets
 from webhook.model.live import LivePod, is_unschedulable
 from webhook.model.names import DECLARED
 from webhook.model.nodes import HOSTNAME, Node
@@ -41,6 +42,8 @@ class Account(Frozen):
     releasing: ResourceProperties
     """The part of the requests that a cut frees once the kubelet confirms it."""
     owner: OwnerReference | None
+    sized: bool
+    """It has a record."""
     terminating: bool
     waiting: Waiting | None
 
@@ -52,10 +55,10 @@ class Account(Frozen):
         requests, growth, releasing = count(holding, record)
         node, waiting, terminating = spec.node_name, None, meta.deletion_timestamp is not None
         if not node:
-            created, nominated = meta.creation_timestamp, pod.status.nominated_node_name
+            nominated = pod.status.nominated_node_name
             claims = [each.persistent_volume_claim for each in spec.volumes or ()]
             waiting = Waiting(
-                created.timestamp() if created else 0,
+                meta.created,
                 bool(nominated),
                 is_unschedulable(pod) and not terminating,
                 tuple(each.claim_name for each in claims if each),
@@ -63,7 +66,7 @@ class Account(Frozen):
             if not spec.scheduling_gates and not terminating:
                 node = nominated or only_host(spec)
         owner = meta.owner and shared(meta.owner, OwnerReference)
-        return cls(meta.key, node, requests, growth, releasing, owner, terminating, waiting)
+        return cls(meta.key, node, requests, growth, releasing, owner, bool(record), terminating, waiting)
 
 
 class NodeAccounts:
@@ -112,6 +115,7 @@ class Accounts:
         """Each is called with the `Account.node` of an account that changed."""
         self.with_claims: dict[str, Account] = {}
         """The Unschedulable pods that wait for no known node, and have volumes that may name one."""
+        self.daemon_sets = DaemonSets()
         self._accounts: dict[str, Account] = {}
         self._bound: dict[str, NodeAccounts] = {}
         self._waiting: dict[str, dict[str, Account]] = {}
@@ -186,11 +190,13 @@ class Accounts:
         elif account.waiting.unschedulable and account.waiting.claims:
             self.with_claims[account.key] = account
         self._accounts[account.key] = account
+        self.daemon_sets.count(account.owner, account.requests, account.sized, 1)
         if old and old.node != account.node:
             self._changed(old.node)
         self._changed(account.node)
 
     def _unfile(self, account: Account) -> None:
+        self.daemon_sets.count(account.owner, account.requests, account.sized, -1)
         if account.waiting is None:
             self._bound[account.node].drop(account)
         elif account.node:

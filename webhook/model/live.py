@@ -1,14 +1,9 @@
 """A pod after admission: what the scheduler and its kubelet report, and who has resized it."""
 
-from datetime import datetime
-from typing import Annotated
-
 import msgspec
 
-from webhook.model.objects import Fields, Meta, Pod, PodStatus, ResourceList, Resources
+from webhook.model.objects import Fields, Meta, Pod, PodStatus, ResourceList, Resources, Time
 from webhook.model.pods import Qos
-
-Time = Annotated[datetime, msgspec.Meta(tz=True)] | None
 
 MANAGER = "nodeshare"
 INFEASIBLE, DEFERRED = "Infeasible", "Deferred"
@@ -27,7 +22,6 @@ class Manager(Fields):
 
 class LiveMeta(Meta):
     managed_fields: tuple[Manager, ...] = ()
-    creation_timestamp: Time = None
 
 
 class Condition(Fields):

@@ -31,6 +31,8 @@ class Node(Frozen):
     """Only those that keep pods away."""
     shape: NodeShape
     provider_id: str = ""
+    created: float = 0.0
+    """In Unix seconds."""
 
     @classmethod
     def of(cls, node: NodeObject) -> "Node":
@@ -45,6 +47,7 @@ class Node(Frozen):
             # The API server defaults allocatable to capacity.
             _shape(tuple((status.allocatable or status.capacity).items()), tuple(status.capacity.items())),
             node.spec.provider_id,
+            node.metadata.created,
         )
 
 

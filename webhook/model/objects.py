@@ -3,11 +3,15 @@
 A reader that needs more fields subclasses these. Quantities stay text until someone needs their value.
 """
 
+from datetime import datetime
+from typing import Annotated
+
 import msgspec
 
 from webhook.resources import Quantity
 
 ResourceList = dict[str, Quantity]
+Time = Annotated[datetime, msgspec.Meta(tz=True)] | None
 
 
 class Fields(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
@@ -33,6 +37,12 @@ class Meta(Fields):
     annotations: dict[str, str] = {}
     owner_references: tuple[OwnerReference, ...] = ()
     deletion_timestamp: str | None = None
+    creation_timestamp: Time = None
+
+    @property
+    def created(self) -> float:
+        """In Unix seconds; 0 for an object that was never stored."""
+        return self.creation_timestamp.timestamp() if self.creation_timestamp else 0.0
 
     @property
     def key(self) -> str:
@@ -207,6 +217,21 @@ class NodeStatus(Fields):
 class NodeObject(Object):
     spec: NodeSpec = msgspec.field(default_factory=NodeSpec)
     status: NodeStatus = msgspec.field(default_factory=NodeStatus)
+
+
+class NodeClaimSpec(Fields):
+    resources: Resources = msgspec.field(default_factory=Resources)
+
+
+class NodeClaimStatus(Fields):
+    provider_id: str = msgspec.field(default="", name="providerID")
+
+
+class NodeClaim(Object):
+    """Karpenter's order for one node."""
+
+    spec: NodeClaimSpec = msgspec.field(default_factory=NodeClaimSpec)
+    status: NodeClaimStatus = msgspec.field(default_factory=NodeClaimStatus)
 
 
 class LimitRangeItem(Fields):

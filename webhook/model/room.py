@@ -3,10 +3,12 @@
 import msgspec
 
 from webhook.model.accounts import Account, NodeAccounts
+from webhook.model.karpenter import DAEMON_SET, LAUNCH_SECONDS, NODE_POOL
 from webhook.model.nodes import POD_SLOTS, Node
 from webhook.model.objects import Meta, Pod
 from webhook.model.pods import pod_totals, qos_class, sizes_of
 from webhook.model.quotas import QuotaRoom
+from webhook.model.record import read_record, recover_declared
 from webhook.model.state import ClusterState
 from webhook.resources import REQUESTS, Frozen, ResourceProperties
 
@@ -25,11 +27,11 @@ _NO_QUOTA = QuotaRoom()
 
 
 def room_for(state: ClusterState, pod: Pod, namespace: str, node: Node | None, now: float = 0.0) -> Room:
-    """`now` is in Unix seconds."""
+    """`now` is in Unix seconds. Without it, no node counts as just launched."""
     quota = quota_room(state, pod, namespace)
     if node is None or not state.pods.whole:
         return Room(None, quota)
-    return Room(node_room(state, node, pod.metadata), quota)
+    return Room(node_room(state, node, pod.metadata), quota, launch_ceiling(state, pod, node, now))
 
 
 def node_room(state: ClusterState, node: Node, meta: Meta | None = None) -> ResourceProperties:
@@ -86,6 +88,30 @@ def quota_room(state: ClusterState, pod: Pod, namespace: str) -> QuotaRoom:
     sizes = sizes_of(pod.spec)
     held = pod_totals(pod.spec, sizes) if state.pods.get(pod.metadata.key) else ResourceProperties()
     return QuotaRoom.of(quotas, pod.spec, qos_class(sizes), held)
+
+
+def launch_ceiling(state: ClusterState, pod: Pod, node: Node, now: float) -> ResourceProperties:
+    """The highest requests of a DaemonSet's pod that leave room for the pods that its node was launched for.
+
+    Karpenter took the DaemonSet to need no less than its smallest pod. What it left over on the node is
+    shared equally, because a new node's pods are all created at once and none sees what the others took.
+    """
+    meta, claim = pod.metadata, state.node_claims.requests_for(node)
+    owner = meta.owner if 0 < now < node.created + LAUNCH_SECONDS else None
+    if not owner or owner.kind != DAEMON_SET or (claim is None and NODE_POOL not in node.labels):
+        return ResourceProperties()
+    sizes, daemon_sets = sizes_of(pod.spec), state.pods.daemon_sets
+    if state.pods.get(meta.key):  # it has had its share
+        base, sharers = pod_totals(pod.spec, sizes), 0
+    else:
+        declared = pod_totals(pod.spec, recover_declared(sizes, read_record(meta.annotations)))
+        base, sharers = daemon_sets.smallest(owner.uid) or declared, daemon_sets.sharers(owner.uid)
+    ceiling = ResourceProperties()
+    for resource, allocatable in node.shape.allocatable.items():
+        key = (REQUESTS, resource)
+        share = max(allocatable - claim.amount(key), 0) // sharers if claim is not None and sharers else 0
+        ceiling.nanos[key] = base.amount(key) + share
+    return ceiling.without((REQUESTS, POD_SLOTS))
 
 
 def fits(requests: ResourceProperties, room: ResourceProperties) -> bool:

@@ -1,12 +1,12 @@
 """What sizing knows of a cluster, whether from watches or from files."""
 
-from collections.abc import Callable, Hashable, Mapping
-from typing import Any, Generic, TypeVar
+from collections.abc import Hashable, Mapping
 
 from msgspec.structs import replace
 
 from webhook.model.accounts import Accounts
 from webhook.model.halts import ConfigMap, Halt
+from webhook.model.karpenter import NodeClaims
 from webhook.model.limit_ranges import NamespaceLimits
 from webhook.model.names import opt_in
 from webhook.model.nodes import Node
@@ -20,77 +20,9 @@ from webhook.model.objects import (
     SizingPolicy,
 )
 from webhook.model.quotas import Quota
+from webhook.model.store import Store as Store
 from webhook.model.topology import Numa, Topology
 from webhook.resources import LIMITS
-
-Wire = TypeVar("Wire", bound=Object)
-Kept = TypeVar("Kept")
-Derived = TypeVar("Derived")
-
-
-class Store(dict[str, Kept], Generic[Wire, Kept]):
-    """What `keep` keeps of each object of one kind, by `Meta.key`. Change it through `put` and `remove`."""
-
-    def __init__(self, keep: Callable[[Wire], Kept]) -> None:
-        super().__init__()
-        self.version = 0
-        """Rises when something that is kept changes: a node's heartbeat does not count."""
-        self.whole = True
-        """False while the kind cannot be listed: an object that is not here may still exist."""
-        self.listeners: list[Callable[[str], None]] = []
-        """Each is called with the key that changed."""
-        self._keep = keep
-        self._namespaces: dict[str, dict[str, Kept]] = {}
-        self._versions: dict[str, int] = {}
-        self._derived: dict[str, Any] = {}
-
-    def put(self, obj: Wire) -> None:
-        meta, kept = obj.metadata, self._keep(obj)
-        key = meta.key
-        if key in self and self[key] == kept:
-            return
-        self[key] = kept
-        if meta.namespace:
-            self._namespaces.setdefault(meta.namespace, {})[meta.name] = kept
-        self._changed(meta.namespace, key)
-
-    def remove(self, key: str) -> None:
-        if key not in self:
-            return
-        del self[key]
-        namespace, _, name = key.rpartition("/")
-        if namespace:
-            del self._namespaces[namespace][name]
-            if not self._namespaces[namespace]:
-                del self._namespaces[namespace]
-        self._changed(namespace, key)
-
-    def in_namespace(self, namespace: str) -> Mapping[str, Kept]:
-        """By name."""
-        return self._namespaces.get(namespace, {})
-
-    def version_of(self, namespace: str) -> int:
-        """Equal values mean equal entries in that namespace."""
-        return self._versions.get(namespace, 0)
-
-    def derived(self, namespace: str, build: Callable[[Mapping[str, Kept]], Derived]) -> Derived:
-        """`build` of a namespace's entries by name, remembered until one changes. One `build` a table."""
-        if namespace not in self._namespaces:
-            namespace = ""  # all empty namespaces share one entry, so that unknown names cannot grow this
-        if namespace not in self._derived:
-            self._derived[namespace] = build(self._namespaces.get(namespace, {}))
-        derived: Derived = self._derived[namespace]
-        return derived
-
-    def _changed(self, namespace: str, key: str) -> None:
-        self.version += 1
-        self._derived.pop(namespace, None)
-        if namespace in self._namespaces:
-            self._versions[namespace] = self.version
-        else:
-            self._versions.pop(namespace, None)
-        for listener in self.listeners:
-            listener(key)
 
 
 class ClusterState:
@@ -105,6 +37,7 @@ class ClusterState:
         self.definitions: Store[Object, bool] = Store(lambda each: not each.metadata.deletion_timestamp)
         """The SizingPolicy CRD, and whether it is there to stay."""
         self.halts: Store[ConfigMap, Halt | None] = Store(Halt.of)
+        self.node_claims = NodeClaims()
         self.pods = Accounts()
 
     def limits(self, namespace: str) -> NamespaceLimits:
@@ -124,7 +57,8 @@ class ClusterState:
 
     def policy_removals_are_real(self) -> bool:
         """Deleting the CRD deletes each policy in the ordinary way, and nobody meant that for its pods."""
-        return self.policies.whole and self.definitions.whole and any(self.definitions.values())
+        listed = self.policies.whole and self.policies.served and self.definitions.whole
+        return listed and any(self.definitions.values())
 
     def cluster_nodes(self, sized_on: int = 0) -> int:
         """The number of nodes, rounded up to a step of about a quarter. All replicas agree on it.

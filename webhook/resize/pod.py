@@ -1,67 +1,19 @@
 """A pod after admission: what its kubelet reports, and who has resized it."""
 
-import msgspec
-
+from webhook.model.live import DEFERRED as DEFERRED
+from webhook.model.live import INFEASIBLE as INFEASIBLE
+from webhook.model.live import MANAGER as MANAGER
+from webhook.model.live import READY, RESIZE_PENDING, ContainerStatus
+from webhook.model.live import RESIZE_IN_PROGRESS as RESIZE_IN_PROGRESS
+from webhook.model.live import LivePod as LivePod
+from webhook.model.live import kubelet_answer as kubelet_answer
 from webhook.model.names import CPU, MEMORY
-from webhook.model.objects import Fields, Meta, Pod, PodStatus, Resources
 from webhook.model.pods import Sizes, long_running, properties_of
 from webhook.resources import SIDES
 from webhook.sizing.record import Probation, Record
 
-MANAGER = "nodeshare"
 RESIZABLE = (CPU, MEMORY)
 RESIZABLE_KEYS = [(side, resource) for resource in RESIZABLE for side in SIDES]
-INFEASIBLE, DEFERRED = "Infeasible", "Deferred"
-READY, RESIZE_PENDING, RESIZE_IN_PROGRESS = "Ready", "PodResizePending", "PodResizeInProgress"
-
-
-class Manager(Fields):
-    manager: str = ""
-    subresource: str = ""
-
-    @property
-    def is_other_resizer(self) -> bool:
-        return self.subresource == "resize" and self.manager != MANAGER
-
-
-class LiveMeta(Meta):
-    managed_fields: tuple[Manager, ...] = ()
-
-
-class Condition(Fields):
-    type: str = ""
-    status: str = ""
-    reason: str = ""
-    observed_generation: int = 0
-
-
-class ContainerState(Fields):
-    running: Fields | None = None
-    terminated: Fields | None = None
-
-
-class ContainerStatus(Fields):
-    name: str = ""
-    ready: bool = False
-    restart_count: int = 0
-    state: ContainerState = msgspec.field(default_factory=ContainerState)
-    last_state: ContainerState = msgspec.field(default_factory=ContainerState)
-    resources: Resources | None = None
-
-
-class LiveStatus(PodStatus):
-    conditions: tuple[Condition, ...] = ()
-    container_statuses: tuple[ContainerStatus, ...] = ()
-    init_container_statuses: tuple[ContainerStatus, ...] = ()
-
-    def condition(self, kind: str) -> Condition | None:
-        """Only one that is true."""
-        return next((each for each in self.conditions if each.type == kind and each.status == "True"), None)
-
-
-class LivePod(Pod):
-    metadata: LiveMeta = msgspec.field(default_factory=LiveMeta)
-    status: LiveStatus = msgspec.field(default_factory=LiveStatus)
 
 
 def owner_of(pod: LivePod) -> str:
@@ -90,14 +42,6 @@ def is_ready(pod: LivePod) -> bool:
         return bool(pod.status.condition(READY))
     reported = statuses(pod).values()
     return bool(reported) and all(each.ready for each in reported)
-
-
-def kubelet_answer(pod: LivePod) -> str:
-    """Why the kubelet has not taken on the pod's present spec; empty if it has not said."""
-    pending = pod.status.condition(RESIZE_PENDING)
-    if not pending or 0 < pending.observed_generation < pod.metadata.generation:
-        return ""
-    return pending.reason
 
 
 def is_confirmed(pod: LivePod, current: Sizes) -> bool:

@@ -3,9 +3,9 @@ import pytest
 
 from tests.builders import container, pod, resources, sidecar
 from tests.resizer.pods import Cluster, running, stored
-from webhook.controllers.trim import trim
+from webhook.model.live import LivePod
+from webhook.model.trim import trimmed_pod
 from webhook.resize.decision import decide
-from webhook.resize.pod import LivePod
 
 APP = container(
     "app", "cpu=100m", resizePolicy=[{"resourceName": "memory", "restartPolicy": "RestartContainer"}]
@@ -34,14 +34,16 @@ def live(subject, name="p", **metadata):
         live(pod({"request-cpu": "100m"}, APP)),
     ],
 )
-def test_a_slim_pod_gets_the_same_decision(subject):
+def test_a_trimmed_pod_gets_the_same_decision(subject):
     state = Cluster().state
-    assert decide(trim(subject), state) == decide(subject, state)
+    assert decide(trimmed_pod(subject), state) == decide(subject, state)
 
 
 def test_equal_parts_are_held_once_and_others_annotations_not_at_all():
-    one, other = (trim(live(pod(WHOLE | {"example.com/large": "x" * 9999}, APP), name)) for name in "ab")
+    one, other = (
+        trimmed_pod(live(pod(WHOLE | {"example.com/large": "x" * 9999}, APP), name)) for name in "ab"
+    )
     assert one.spec.containers is other.spec.containers
-    assert one.status is other.status
+    assert one.status.container_statuses[0].resources is other.status.container_statuses[0].resources
     assert one.metadata.labels is other.metadata.labels
     assert len(one.metadata.annotations) == len(WHOLE)
