@@ -19,6 +19,8 @@ COPY --from=build /opt/nodeshare /opt/nodeshare
 ENV PATH=/opt/nodeshare/bin:$PATH TMPDIR=/dev/shm
 # The base may ship no bytecode, and under a read-only root every start would compile it again.
 RUN python -c "import webhook.cli, webhook.app.serve, webhook.cluster.connection"
+# The runtime takes the group from here, not from USER. Without an entry it would be 0.
+RUN echo 'nodeshare:x:65532:65532::/:/sbin/nologin' >>/etc/passwd && echo 'nodeshare:x:65532:' >>/etc/group
 # A number, so that the kubelet can verify runAsNonRoot.
 USER 65532:65532
 ENTRYPOINT ["nodeshare"]

@@ -2,10 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint e2e record manifests bench soak fuzz picture lock
+.PHONY: demo test lint e2e e2e-node differential record manifests bench soak fuzz picture lock
 
 demo: $(VENV)/.runtime
 	@$(BIN)/nodeshare demo
+	@echo
+	@$(BIN)/nodeshare recommend --demo
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q tests --ignore tests/e2e --ignore tests/node
@@ -18,6 +20,12 @@ lint: $(VENV)/.dev
 
 e2e: $(VENV)/.dev
 	$(BIN)/pytest -q tests/e2e --durations 10
+
+e2e-node: $(VENV)/.dev
+	$(BIN)/pytest -q tests/node --durations 10
+
+differential: $(VENV)/.dev
+	$(BIN)/python -m tests.differential $(ARGS)
 
 record: $(VENV)/.dev
 	$(BIN)/python -m tests.e2e.record
@@ -37,6 +45,7 @@ fuzz: $(VENV)/.dev
 
 picture: $(VENV)/.dev
 	$(BIN)/python docs/picture.py
+	$(BIN)/python docs/recommend_picture.py
 
 lock: $(VENV)/.dev
 	$(BIN)/pip install -q uv

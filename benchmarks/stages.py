@@ -33,7 +33,7 @@ def run(bench):
         marks.append(time.perf_counter())
         result = size(prepared, node, state)
         marks.append(time.perf_counter())
-        answer = answer_for(prepared, node, result)
+        answer = answer_for(prepared, result)
         marks.append(time.perf_counter())
         reply = allow(request.uid, answer.patch(node.name, None), answer.warnings)
         marks.append(time.perf_counter())

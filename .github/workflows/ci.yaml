@@ -12,11 +12,12 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          fetch-depth: 0  # the upgrade test installs an earlier commit
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"

@@ -48,7 +48,7 @@ def cron_job(inner):
         ),
         (workload(template(SHARE, labels={})), [], "is missing"),
         (workload(template(SHARE, labels={}), labels=ENABLED), [], "is on the workload"),
-        (workload(template(SHARE)), [KARPENTER], "set maximum-cpu"),
+        (workload(template(SHARE)), [KARPENTER], "set maximum-request-cpu"),
         (workload(template({"request-cpu": "1 per nvidia.com/gpus"})), [], "no node has nvidia.com/gpus"),
         (workload(template({"b/request-cpu": "1"})), [], "no such container"),
         (

@@ -59,7 +59,8 @@ def test_missing_maps_are_created_and_unknown_fields_survive():
 def test_the_record_is_version_1():
     record = json.loads(admit(AGENT).pod["metadata"]["annotations"][DECLARED])
     entry = {"declared": resources("cpu=100m", "cpu=200m"), "written": resources("cpu=400m", "cpu=400m")}
-    assert record == {"version": 1, "containers": {"a": entry}, "settings": "c30de03d"}
+    grounds = {"settings": "c30de03d", "nodeAmounts": {"cpu": "4"}}
+    assert record == {"version": 1, "containers": {"a": entry}, **grounds}
 
 
 def test_a_sidecar_injected_between_passes_gets_its_share():
@@ -134,7 +135,7 @@ def test_an_odd_pod_is_admitted_as_declared(containers, cause):
 
 
 def test_an_internal_error_admits_the_pod_with_a_status_a_warning_and_a_count(monkeypatch):
-    monkeypatch.setattr("webhook.sizing.rules.keep_valid", None)
+    monkeypatch.setattr("webhook.admission.templates.size", None)
     before = reviews("skipped", "internal-error")
     admitted = Webhook(node()).once(AGENT)
     assert admitted.pod["spec"] == AGENT["spec"]

@@ -1,6 +1,7 @@
 """`make differential`: sends the same generated reviews to a commit and to the working tree."""
 
 import argparse
+import difflib
 import json
 import logging
 import subprocess
@@ -9,6 +10,8 @@ import tempfile
 from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
+
+import yaml
 
 from tests.differential import cases
 
@@ -42,10 +45,16 @@ def compare(theirs, seeds):
             if field := next((field for field in old if old[field] != new[field]), None):
                 differences[field] += 1
                 if differences[field] <= SHOWN:
-                    print(f"seed {seed}, review {turn}, {field}:\n  was {old[field]}\n  now {new[field]}")
+                    print(f"seed {seed}, review {turn}: {field}")
+                    print(*_differing_lines(old[field], new[field]), sep="\n")
                 break
     print(f"{len(seeds)} cases; differences: {dict(differences) or 'none'}")
     return bool(differences)
+
+
+def _differing_lines(old, new):
+    lines = difflib.unified_diff(*(yaml.safe_dump(each).splitlines() for each in (old, new)), n=2)
+    return list(lines)[2:]
 
 
 def write_sample(theirs, seeds):

@@ -9,6 +9,7 @@ from random import Random
 
 from tests import generate
 from tests.builders import Webhook, container
+from webhook.resources import parse_quantity
 
 
 def case(seed):
@@ -42,11 +43,17 @@ def _summary(admitted):
     record = json.loads(admitted.pod["metadata"]["annotations"].get("nodeshare.io/declared", "{}"))
     return {
         "sizes": admitted.holders,
-        "record": record.get("containers"),
+        "record": _by_value(record.get("containers", {})),
         "digest": record.get("settings"),
         "status": (admitted.status or "").partition(":")[0],
         "warnings": sorted(admitted.warnings),
     }
+
+
+def _by_value(quantities):
+    if isinstance(quantities, dict):
+        return {name: _by_value(each) for name, each in quantities.items()}
+    return parse_quantity(quantities)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from collections import Counter
 from tests import builders
 from tests.fuzz import reference
 from webhook.model.names import DECLARED, STATUS
+from webhook.model.record import read_record, write_record
 from webhook.resources import (
     ONE,
     QuantityError,
@@ -15,9 +16,9 @@ from webhook.resources import (
     parse_fraction,
     parse_quantity,
 )
+from webhook.settings.formulas import Formula
 from webhook.settings.keys import SettingError, Verb, parse_key
-from webhook.settings.values import Formula, parse_value
-from webhook.sizing.record import read_history, read_record, write_record
+from webhook.settings.values import parse_value
 
 _EXPONENT_SIGN = re.compile(r"(?<![^\s+])(-?[0-9.]+[eE])\+(?=[0-9])")
 _NODE = builders.node("cpu=7910m memory=31Gi pods=110 hugepages-2Mi=1Gi nvidia.com/gpu=4")
@@ -56,11 +57,15 @@ def formulas(text):
                 sums["%"] += reference.fraction("".join(term.split()))
             else:
                 sums[per[1].lower().replace("/", "_") if per else ""] += reference.quantity(amount)
-        read = Counter({"%": formula.share, "": formula.amount})
+        read = Counter({"%": _only(formula.share), "": _only(formula.amount)})
         for resource, rate in formula.rates:
-            read[resource.lower().replace("/", "_")] += rate
+            read[resource.lower().replace("/", "_")] += _only(rate)
         assert min(read.values()) >= 0
         assert read == sums
+
+
+def _only(term):
+    return sum(binding.nanos for binding in term)
 
 
 def keys(text):
@@ -84,11 +89,10 @@ def settings(text):
 
 def records(text):
     annotations = {DECLARED: text}
-    record, history = read_record(annotations), read_history(annotations)
+    record = read_record(annotations)
     if record is not None:
         assert json.loads(text)["version"] == 1
-        written = {DECLARED: write_record(record, history.settings, history.probation)}
-        assert (read_record(written), read_history(written)) == (record, history)
+        assert read_record({DECLARED: write_record(record)}) == record
     shares = {"request-cpu-fraction": "5%", "limit-memory": "2x request"}
     for held in _admit(builders.pod(shares | annotations, *_CONTAINERS)).holders.values():
         assert {resource for amounts in held.values() for resource in amounts} <= _KNOWN, held

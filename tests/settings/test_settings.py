@@ -55,6 +55,24 @@ DOCS = Path(__file__).parents[2] / "docs"
         ("step-cpu", "0", "above 0"),
         ("step-hugepages-2Mi", "3Mi", "a multiple of 2Mi"),
         ("basis", "allocateable", "did you mean allocatable?"),
+        ("request-cpu", "30 + 2m per cpu", "at character 1, that is 30 cores; did you mean 30m?"),
+        ("request-cpu", "1% + 50", "at character 6, that is 50 cores"),
+        ("request-cpu", "10m + 2 per cpu", "did you mean 2m?"),
+        ("request-cpu", "1 per pods", "did you mean 1m?"),
+        ("minimum-cpu", "100", "did you mean 100m? For cores, write 100.0"),
+        ("maximum-cpu", "500", "did you mean 500m?"),
+        ("request-memory", "100 + 1%", "100 bytes; did you mean 100Mi?"),
+        ("request-memory", "64Mi + 8 per cpu", "at character 8, that is 8 bytes; did you mean 8Mi?"),
+        ("minimum-memory", "1.5", "did you mean 1.5Gi?"),
+        ("maximum-request_memory", "1Gi", "did you mean maximum-request-memory?"),
+        ("request-hugepages_2Mi", "2Mi", "did you mean request-hugepages-2Mi?"),
+        ("limit-cpu_max", "1", "did you mean maximum-limit-cpu?"),
+        ("request-nvidia_com_gpu", "1", "like nvidia.com_gpu"),
+        ("request-nvidia.com_gpu_fraction", "1", "did you mean request-nvidia.com_gpu-fraction?"),
+        ("maximum-requests-nvidia.com_gpu", "1", "did you mean maximum-request-nvidia.com_gpu?"),
+        ("request-memory", "1Mi per nodes", "did you mean cluster-nodes?"),
+        ("resize-pause", "90", "did you mean 90s or 90m?"),
+        ("resize-pause", "25h", "at most 24h"),
         ("fit", "yes", "write true, false"),
         ("exclude-containers", "a b", "separate names with commas"),
     ],
@@ -86,6 +104,28 @@ def test_a_bad_setting_leaves_the_whole_pod_and_names_key_value_and_fix(key, val
 def test_settings_that_do_not_go_together(settings, cause):
     admitted = admit(pod(settings, AGENT))
     assert admitted.pod["spec"]["containers"] == [AGENT] and cause in admitted.status
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("request-cpu", "1 + 2m per cpu"),
+        ("request-cpu", "96"),
+        ("request-cpu", "100.0"),
+        ("request-cpu", "1 per cpu"),
+        ("request-cpu", "1 + 4 per nvidia.com/gpu"),
+        ("limit-cpu", "2 per cpu"),
+        ("maximum-cpu", "1000"),
+        ("minimum-memory", "0"),
+        ("request-memory", "134217728 + 65536 per pods"),
+        ("step-memory", "4096"),
+        ("request-memory.example.com_fast", "1"),
+        ("request-vendor_dongle", "1"),
+        ("resize-pause", "1h30m"),
+    ],
+)
+def test_a_bare_number_or_an_odd_name_that_is_plausibly_meant_works(key, value):
+    assert admit(pod({"request-cpu": "1", key: value}, AGENT)).status.startswith("sized")
 
 
 def test_a_users_text_stays_on_one_printable_line():

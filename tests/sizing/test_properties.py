@@ -13,7 +13,7 @@ from webhook.model.objects import Pod
 from webhook.model.pods import sizes_of
 from webhook.model.validation import violation
 from webhook.resources import MILLI, parse_quantity
-from webhook.sizing.split import split
+from webhook.sizing.rules.split import split
 
 millis = st.integers(1, 64_000)
 weights = st.lists(millis, min_size=1, max_size=8)
