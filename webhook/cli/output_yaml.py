@@ -1,6 +1,6 @@
 """Writes YAML that kubectl and PyYAML read alike. `yaml.dump` leaves `1e3` and `y` unquoted."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import lru_cache
 from itertools import chain
 
@@ -12,24 +12,25 @@ _RESOLVER = yaml.resolver.Resolver()
 _REPRESENTER = yaml.representer.SafeRepresenter()
 
 
-def to_yaml(value: object) -> str:
+def to_yaml(value: object, in_brackets: Container[str] = ()) -> str:
+    """The lists under the keys `in_brackets` take few lines: `[a, b]`."""
     start = yaml.StreamStartEvent(), yaml.DocumentStartEvent()
     end = yaml.DocumentEndEvent(), yaml.StreamEndEvent()
-    text: str = yaml.emit(chain(start, _events(value), end), Dumper=yaml.CSafeDumper)
+    text: str = yaml.emit(chain(start, _events(value, in_brackets), end), Dumper=yaml.CSafeDumper)
     return text
 
 
-def _events(value: object) -> Iterator[yaml.Event]:
+def _events(value: object, in_brackets: Container[str], flow: bool = False) -> Iterator[yaml.Event]:
     if isinstance(value, dict):
         yield yaml.MappingStartEvent(None, None, True)
         for key, each in value.items():
             yield _scalar(key)
-            yield from _events(each)
+            yield from _events(each, in_brackets, key in in_brackets)
         yield yaml.MappingEndEvent()
     elif isinstance(value, list | tuple):
-        yield yaml.SequenceStartEvent(None, None, True)
+        yield yaml.SequenceStartEvent(None, None, True, flow_style=flow)
         for each in value:
-            yield from _events(each)
+            yield from _events(each, in_brackets)
         yield yaml.SequenceEndEvent()
     else:
         yield _scalar(value)

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from webhook.resources import Frozen
+import msgspec
 
 
 class Reason(StrEnum):
@@ -43,7 +43,7 @@ class Reason(StrEnum):
     UNKNOWN_PER = "unknown-per"
 
 
-class Note(Frozen):
+class Note(msgspec.Struct, frozen=True, gc=False):
     reason: Reason
     message: str
     resource: str = ""

@@ -1,0 +1,10 @@
+# Makes `nodeshare tiers` a post-renderer for Helm 4. See docs/autoscalers.md.
+apiVersion: v1
+type: postrenderer/v1
+name: nodeshare-tiers
+version: 0.1.0
+runtime: subprocess
+runtimeConfig:
+  platformCommand:
+    - command: nodeshare
+      args: [tiers, --filename=-]
