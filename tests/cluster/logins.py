@@ -164,9 +164,12 @@ TOKEN = {"token": SECRET}
 # What kubectl and we both refuse, by a pattern for our message: arguments for `Server.kubeconfig`.
 REFUSED = {
     "server must be a URL": {"cluster": {"server": f"ftp://u:{SECRET}@localhost:1"}},
-    "certificate verify failed: self.signed": {"cluster": NO_CA},
-    "certificate verify failed": {"cluster": {"certificate-authority-data": b64(OTHER[0])}},
+    "not trusted: self.signed": {"cluster": NO_CA},
+    "its certificate is not trusted": {"cluster": {"certificate-authority-data": b64(OTHER[0])}},
     "not valid for 'other'": {"cluster": {"tls-server-name": "other"}},
+    "tls-server-name is not a host name": {"cluster": {"tls-server-name": "a..b"}},
+    "server must be a": {"cluster": {"server": "https://a..b", "proxy-url": "http://127.0.0.1:1"}},
+    "under 256 ASCII": {"cluster": {"proxy-url": f"socks5://u:{SECRET * 20}@127.0.0.1:1"}},
     "not valid for '127.0.0.1'": {"cluster": {"server": "https://127.0.0.1:{port}"}},
     "certificate-authority and certificate-authority-data": {
         "cluster": {"certificate-authority": "serving.crt"}
@@ -179,7 +182,7 @@ REFUSED = {
     "proxy-url must be a URL": {"cluster": {"proxy-url": f"socks4://u:{SECRET}@127.0.0.1:1"}},
     "proxy-url must be": {"cluster": {"proxy-url": f"http://u:{SECRET}/@127.0.0.1:1"}},
     "connect to proxy": {"cluster": {"proxy-url": f"socks5://u:{SECRET}@127.0.0.1:1"}},
-    "connect to host 127.0.0.1:1": {"cluster": {"proxy-url": f"http://u:{SECRET}@127.0.0.1:1"}},
+    "connect to 127.0.0.1:1: refused": {"cluster": {"proxy-url": f"http://u:{SECRET}@127.0.0.1:1"}},
     "has no token": {"user": {}},
     "has no token, ": {"user": {"password": SECRET, "client-key-data": b64(CLIENT[1])}},
     "Expected `str`.*token": {"user": {"token": [SECRET]}},

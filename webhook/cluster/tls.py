@@ -32,7 +32,10 @@ def client_context(
 ) -> ssl.SSLContext:
     """Verifies as Go does. Python's default context, from 3.13, refuses the CAs of older clusters."""
     context = _ClientContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.server_name = server_name
+    try:
+        context.server_name = server_name.encode("idna").decode()
+    except UnicodeError:
+        raise ConfigError("tls-server-name is not a host name") from None
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the CA may be an intermediate one
     context.hostname_checks_common_name = False
     if not verify:

@@ -97,6 +97,11 @@ def describe(error: Exception) -> str:
         return "no answer in time"
     if isinstance(error, aiohttp.ClientHttpProxyError):
         return f"the proxy answered {error.status}"
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return f"its certificate is not trusted: {getattr(error.certificate_error, 'verify_message', '')}"
+    if isinstance(error, aiohttp.ClientConnectorError):
+        cause = "refused" if isinstance(error.os_error, ConnectionRefusedError) else error.strerror
+        return f"cannot connect to {error.host}:{error.port}: {cause or 'the connection was closed'}"
     if isinstance(error, aiohttp.ServerDisconnectedError | EOFError):
         return "the connection was closed"
     if isinstance(error, aiohttp.ClientError) and not isinstance(error, OSError):

@@ -163,7 +163,7 @@ class _Claims(Confidential):
 
 
 def _bearer(field: str, token: str) -> str:
-    return token and f"Bearer {_one_line(field, token.strip())}"
+    return token.strip() and f"Bearer {_one_line(field, token.strip())}"
 
 
 def _one_line(field: str, value: str) -> str:

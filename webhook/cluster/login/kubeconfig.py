@@ -68,7 +68,7 @@ def parse_url(field: str, text: str, schemes: tuple[str, ...]) -> URL:
     """To kubectl, an address without a scheme is plain HTTP."""
     try:
         url = URL(text if "://" in text else f"http://{text}")
-        if url.host and url.scheme in schemes:
+        if (url.raw_host or "").encode("idna") and url.scheme in schemes:  # it refuses an empty label
             return url
     except ValueError:
         pass
