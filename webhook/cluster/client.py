@@ -1,4 +1,4 @@
-"""One small client for every kind: get, list, watch, create, replace and patch."""
+"""One small client for every kind: get, list, watch, create, replace, patch and delete."""
 
 import logging
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -27,7 +27,7 @@ PAGE_SIZE = 500
 WATCH_SECONDS = 30  # the API server ends a watch after this long, so a longer silence is a dead stream
 _TIMEOUT = aiohttp.ClientTimeout(total=70, connect=10)  # the API server itself gives up at 60 s
 _WATCH_TIMEOUT = aiohttp.ClientTimeout(connect=10, sock_read=WATCH_SECONDS + 5)
-_METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH"}
+_METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
 
 Query = Mapping[str, str]
 """Query parameters, such as `labelSelector`, `fieldSelector` or `dryRun`."""
@@ -92,6 +92,10 @@ class Client:
     ) -> T:
         call = ApiCall("patch", kind, namespace, name, subresource)
         return await self._object(kind, call, body=body, content_type=content_type, query=query)
+
+    async def delete(self, kind: ApiKind[T], name: str, namespace: str = "") -> None:
+        async with self._call(ApiCall("delete", kind, namespace, name)):
+            pass
 
     async def pages(
         self, kind: ApiKind[T], namespace: str = "", query: Query | None = None
