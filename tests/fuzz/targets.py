@@ -4,6 +4,8 @@ import json
 import re
 from collections import Counter
 
+from webhook.settings.formulas import Formula
+
 from tests import builders
 from tests.fuzz import reference
 from webhook.model.names import DECLARED, STATUS
@@ -16,7 +18,6 @@ from webhook.resources import (
     parse_fraction,
     parse_quantity,
 )
-from webhook.settings.formulas import Formula
 from webhook.settings.keys import SettingError, Verb, parse_key
 from webhook.settings.values import parse_value
 

@@ -1,40 +1,34 @@
 """The informers of a replica, and the order in which they start."""
 
 import asyncio
+import logging
 from typing import Any
 
 from webhook.app.tasks import Tasks
 from webhook.cluster.client import Client
-from webhook.cluster.informer import Informer
-from webhook.cluster.kinds import NAMESPACES, NODE_CLAIMS, POLICIES, ApiKind, tables
+from webhook.cluster.errors import ClusterError
+from webhook.cluster.informer import RETRY_SECONDS, Informer
+from webhook.cluster.kinds import DEFINITIONS, HALTS, NAMESPACES, NODE_CLAIMS, POLICIES, tables
+from webhook.cluster.retry import Retry
 from webhook.controllers.pods import OptedInPods
-from webhook.model.halts import HALT_LABEL, ConfigMap
-from webhook.model.objects import Object
-from webhook.model.state import ClusterState
+from webhook.model.halts import HALT_LABEL
+from webhook.model.state import POLICY_CRD, ClusterState
 from webhook.telemetry.metrics import CACHE_AGE, CACHE_OBJECTS
 
-_POLICY_CRD = f"{POLICIES.plural}.{POLICIES.group}"
-# These two are optional so that a replica also starts while an upgrade has not yet applied its RBAC rules.
-_HALTS = ApiKind("ConfigMap", "configmaps", "v1", ConfigMap, optional=True)
-_DEFINITIONS = ApiKind(
-    "CustomResourceDefinition",
-    "customresourcedefinitions",
-    "apiextensions.k8s.io/v1",
-    Object,
-    optional=True,
-    own_name=_POLICY_CRD,
-)
+log = logging.getLogger(__name__)
 
 
 class Caches:
     def __init__(self, client: Client, state: ClusterState, namespace: str) -> None:
+        self._client = client
+        self._state = state
         self.pods = OptedInPods(client, state)
         self._informers: list[Informer[Any]] = [
             *(Informer(client, kind, table) for kind, table in tables(state)),
             Informer(client, NODE_CLAIMS, state.node_claims),
-            Informer(client, _HALTS, state.halts, namespace, {"labelSelector": HALT_LABEL}),
+            Informer(client, HALTS, state.halts, namespace, {"labelSelector": HALT_LABEL}),
             Informer(
-                client, _DEFINITIONS, state.definitions, "", {"fieldSelector": f"metadata.name={_POLICY_CRD}"}
+                client, DEFINITIONS, state.definitions, "", {"fieldSelector": f"metadata.name={POLICY_CRD}"}
             ),
         ]
         self.unlisted: list[str] = []
@@ -52,9 +46,27 @@ class Caches:
             tasks.keep_running(informer.kind.plural, informer.run)
             listed[informer.kind] = tasks.start(self._wait_for(informer))
         await asyncio.wait([listed[NAMESPACES], listed[POLICIES]])  # they say which pods to keep
+        tasks.keep_running("missing policies", self._read_missing_policies)
         tasks.keep_running("pods", self.pods.run)
         await asyncio.gather(self._wait_for(self.pods.informer), *listed.values())
 
     async def _wait_for(self, informer: Informer[Any]) -> None:
         await informer.wait_for_list()
         self.unlisted.remove(informer.kind.plural)
+
+    async def _read_missing_policies(self) -> None:
+        """No watch event comes for a policy that is within the limits again because another one went."""
+        policies, retry = self._state.policies, Retry(*RETRY_SECONDS)
+        while True:
+            await asyncio.sleep(1)
+            try:
+                for key in list(policies.missing):
+                    namespace, _, name = key.partition("/")
+                    query = {"fieldSelector": f"metadata.name={name}"}
+                    for policy in await self._client.list(POLICIES, namespace, query):
+                        if key in policies.missing:
+                            policies.put(policy)
+                retry.reset()
+            except ClusterError as error:
+                log.warning("%s", error, extra={"resource": POLICIES.plural})
+                await asyncio.sleep(retry.delay(error))

@@ -18,7 +18,6 @@ log = logging.getLogger(__name__)
 T = TypeVar("T", bound=Object)
 T_contra = TypeVar("T_contra", bound=Object, contravariant=True)
 
-PAGE_SIZE = 100  # a page is decoded in one go, while reviews wait: about 1 MB and 5 ms for nodes
 ABSENT_SECONDS = 5  # between looks for a CRD that is not installed
 OPTIONAL_SECONDS = 4  # how long readiness waits for the next page of an optional kind
 RETRY_SECONDS = (0.2, 5)
@@ -85,7 +84,7 @@ class Informer(Generic[T]):
 
     async def _list(self) -> None:
         """Page by page into the table itself, so that a relist never holds two copies."""
-        stale, query = set(self.table), {**self._query, "limit": str(PAGE_SIZE)}
+        stale, query = set(self.table), {**self._query, "limit": str(self.kind.page_size)}
         try:
             async for page in self._client.pages(self.kind, self._namespace, query):
                 self._version, self._last_page = page.metadata.resource_version, time.monotonic()

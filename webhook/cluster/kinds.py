@@ -1,12 +1,14 @@
 """The kinds of object that we read, and their URLs."""
 
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar, cast
 from urllib.parse import quote
 
 from webhook.cluster.errors import ClusterError
+from webhook.model.halts import ConfigMap
 from webhook.model.objects import LimitRange, NodeClaim, NodeObject, Object, Pod, ResourceQuota, SizingPolicy
-from webhook.model.state import ClusterState, Store
+from webhook.model.state import POLICY_CRD, ClusterState
+from webhook.model.store import Store
 from webhook.model.topology import Topology
 from webhook.resources import quoted
 
@@ -24,6 +26,8 @@ class ApiKind(Generic[T]):
     """Its CRD or API may be absent."""
     own_name: str = ""
     """The one object of this kind that RBAC should give us."""
+    page_size: int = 100
+    """For informers. A page is decoded in one go, while reviews wait: about 1 MB and 5 ms for nodes."""
 
     @property
     def group(self) -> str:
@@ -31,7 +35,7 @@ class ApiKind(Generic[T]):
 
     def read_as(self, struct: type[U]) -> "ApiKind[U]":
         """The same kind, decoded into a struct with more or fewer fields."""
-        return ApiKind(self.name, self.plural, self.api_version, struct, self.optional, self.own_name)
+        return cast("ApiKind[U]", replace(self, struct=cast(Any, struct)))
 
     def path(self, namespace: str = "", name: str | None = None, subresource: str = "") -> str:
         if name in ("", ".", "..") or namespace in (".", ".."):  # these would change the URL's meaning
@@ -47,11 +51,24 @@ NOT_TERMINATED = "status.phase!=Succeeded,status.phase!=Failed"  # a field selec
 NAMESPACES = ApiKind("Namespace", "namespaces", "v1", Object)
 LIMIT_RANGES = ApiKind("LimitRange", "limitranges", "v1", LimitRange)
 QUOTAS = ApiKind("ResourceQuota", "resourcequotas", "v1", ResourceQuota)
-POLICIES = ApiKind("SizingPolicy", "sizingpolicies", "nodeshare.io/v1alpha1", SizingPolicy, optional=True)
+# A policy can be a megabyte, and its limits apply only once it is decoded.
+POLICIES = ApiKind(
+    "SizingPolicy", "sizingpolicies", "nodeshare.io/v1alpha1", SizingPolicy, optional=True, page_size=10
+)
 TOPOLOGIES = ApiKind(
     "NodeResourceTopology", "noderesourcetopologies", "topology.node.k8s.io/v1alpha2", Topology, optional=True
 )
 NODE_CLAIMS = ApiKind("NodeClaim", "nodeclaims", "karpenter.sh/v1", NodeClaim, optional=True)
+# These two are optional so that a replica also starts while an upgrade has not yet applied its RBAC rules.
+HALTS = ApiKind("ConfigMap", "configmaps", "v1", ConfigMap, optional=True)
+DEFINITIONS = ApiKind(
+    "CustomResourceDefinition",
+    "customresourcedefinitions",
+    "apiextensions.k8s.io/v1",
+    Object,
+    optional=True,
+    own_name=POLICY_CRD,
+)
 
 
 def tables(state: ClusterState) -> list[tuple[ApiKind[Any], Store[Any, Any]]]:

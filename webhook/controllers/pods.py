@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ClusterError
-from webhook.cluster.informer import PAGE_SIZE, RETRY_SECONDS, Informer
+from webhook.cluster.informer import RETRY_SECONDS, Informer
 from webhook.cluster.kinds import PODS
 from webhook.cluster.retry import Retry
 from webhook.controllers.pacing import listening, namespace_of
@@ -161,7 +161,7 @@ class OptedInPods:
         watched: dict[str, LivePod | None] = {}
         self._widening = (namespace, scope, watched)
         try:
-            async for page in self._client.pages(_PODS, namespace, {"limit": str(PAGE_SIZE)}):
+            async for page in self._client.pages(_PODS, namespace, {"limit": str(_PODS.page_size)}):
                 listed |= {pod.metadata.key: trimmed_pod(pod) for pod in page.items if scope.covers(pod)}
         finally:
             self._widening = None

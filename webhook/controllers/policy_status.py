@@ -11,22 +11,21 @@ from webhook.cluster.client import Client
 from webhook.cluster.errors import ClusterError
 from webhook.cluster.informer import Informer
 from webhook.cluster.kinds import POLICIES
+from webhook.cluster.retry import Retry, is_transient
 from webhook.controllers.pacing import (
     Breaks,
-    back_off,
-    is_transient,
     listening,
     namespace_of,
-    pause_after,
     timestamp,
 )
 from webhook.controllers.pods import OptedInPods
 from webhook.model.names import LABEL
 from webhook.model.notes import one_line
-from webhook.model.objects import Fields, Meta, SizingPolicy
+from webhook.model.objects import Fields, Meta, Object
 from webhook.model.state import ClusterState, Store
 from webhook.settings.policies import matching_policies
 from webhook.sizing.lint import policy_notes
+from webhook.telemetry.metrics import INVALID_POLICIES
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +48,7 @@ class Status(Fields):
     conditions: tuple[Condition, ...] = ()
 
 
-class PolicyWithStatus(SizingPolicy):
+class PolicyWithStatus(Object):
     status: Status = msgspec.field(default_factory=Status)
 
 
@@ -78,11 +77,22 @@ class PolicyStatuses:
         self._stale: set[str] = set()
         self._wake = asyncio.Event()
         self._breaks = Breaks()
-        self._failures = 0
+        self._retry = Retry(0.1, 30)
 
     async def run(self) -> None:
-        self._policies.listeners += [self._changed, self._forget]
-        with listening(self._changed, self._pods, self._state.policies, self._state.namespaces):
+        INVALID_POLICIES.set_function(lambda: sum(map(bool, self._problems.values())))
+        try:
+            await self._follow()
+        finally:
+            INVALID_POLICIES.set_function(int)
+
+    async def _follow(self) -> None:
+        with (
+            listening(
+                self._changed, self._pods, self._policies, self._state.policies, self._state.namespaces
+            ),
+            listening(self._forget, self._state.policies),
+        ):
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(Informer(self._client, _POLICIES, self._policies).run())
                 while True:
@@ -101,7 +111,7 @@ class PolicyStatuses:
         self._problems.pop(key, None)
 
     async def _update(self, namespace: str) -> None:
-        policies = list(self._policies.derived(namespace, lambda each: each).values())
+        policies = list(self._policies.in_namespace(namespace).values())
         if not policies:
             return
         if not self._pods.knows(namespace):
@@ -116,7 +126,10 @@ class PolicyStatuses:
                 self._changed(namespace)
                 return
             # Where our two watches disagree, the one that is behind will call again.
-            if self._policies.get(key) is policy and self._state.policies.get(key) == policy.spec:
+            if (
+                self._policies.get(key) is policy
+                and self._state.policies.generation(key) == policy.metadata.generation
+            ):
                 status = _status(policy, self._conditions(policy, winners[policy.metadata.name]))
                 if status != policy.status:
                     await self._write(policy.metadata, status)
@@ -124,7 +137,10 @@ class PolicyStatuses:
     async def _winners(self, namespace: str) -> defaultdict[str, set[str]]:
         """By policy, the policies that the opted-in pods which it selects get."""
         winners = defaultdict(set)
-        shared = {id(pod.metadata.labels): pod.metadata.labels for pod in self._pods.in_namespace(namespace)}
+        shared = {
+            tuple(pod.metadata.labels.items()): pod.metadata.labels
+            for pod in self._pods.in_namespace(namespace)
+        }
         for labels in shared.values():
             await self._breaks.take_if_due()
             if self._state.opted_in(namespace, labels):
@@ -136,12 +152,12 @@ class PolicyStatuses:
     def _conditions(self, policy: PolicyWithStatus, winners: set[str]) -> tuple[Condition, Condition]:
         key = policy.metadata.key
         if key not in self._problems:
-            notes = policy_notes(policy.spec)
+            notes = policy_notes(self._state.policies[key])
             self._problems[key] = one_line("; ".join(note.message for note in notes), MESSAGE_WIDTH)
         if problems := self._problems[key]:
             return (
                 Condition("Valid", "False", "BadSetting", problems),
-                Condition("Active", "False", "Invalid", f"it sizes no pod until this is mended: {problems}"),
+                Condition("Active", "False", "Invalid", f"it sizes no pod until this is fixed: {problems}"),
             )
         active, reason, message = self._reach(policy, winners or self._wider(policy))
         valid = Condition("Valid", "True", "Valid", "its settings parse")
@@ -149,7 +165,7 @@ class PolicyStatuses:
 
     def _wider(self, policy: PolicyWithStatus) -> set[str]:
         """With no pod to go by: the first earlier policy that asks for nothing that this one does not."""
-        meta, selector = policy.metadata, policy.spec.selector
+        meta, selector = policy.metadata, self._state.policies[policy.metadata.key].selector
         sample = {
             each.key: (each.values or ("",))[0]
             for each in selector.match_expressions
@@ -188,10 +204,9 @@ class PolicyStatuses:
                 log.warning("%s", error, extra={"policy": meta.key})
                 if is_transient(error):
                     self._changed(meta.key)
-                    self._failures += 1
-                    await asyncio.sleep(max(pause_after(error), back_off(self._failures, 0.1, 30)))
+                    await asyncio.sleep(self._retry.delay(error))
         else:
-            self._failures = 0
+            self._retry.reset()
         await asyncio.sleep(WRITE_SECONDS)
 
 

@@ -294,5 +294,11 @@ class PolicySpec(Fields):
     overrides: tuple[Override, ...] = ()
 
 
+class OverLimit(PolicySpec):
+    """What we keep in place of the spec of a policy that is past a limit."""
+
+    problem: str = ""
+
+
 class SizingPolicy(Object):
     spec: PolicySpec = msgspec.field(default_factory=PolicySpec)

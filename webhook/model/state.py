@@ -13,16 +13,18 @@ from webhook.model.nodes import Node
 from webhook.model.objects import (
     LimitRange,
     LimitRangeSpec,
+    Meta,
     NodeObject,
     Object,
-    PolicySpec,
     ResourceQuota,
-    SizingPolicy,
 )
+from webhook.model.policies import Policies
 from webhook.model.quotas import Quota
 from webhook.model.store import Store as Store
 from webhook.model.topology import Numa, Topology
 from webhook.resources import LIMITS
+
+POLICY_CRD = "sizingpolicies.nodeshare.io"
 
 
 class ClusterState:
@@ -33,9 +35,10 @@ class ClusterState:
         """Whether each carries our label."""
         self.limit_ranges: Store[LimitRange, LimitRangeSpec] = Store(lambda each: each.spec)
         self.quotas: Store[ResourceQuota, Quota] = Store(Quota.of)
-        self.policies: Store[SizingPolicy, PolicySpec] = Store(lambda each: each.spec)
+        self.policies = Policies()
         self.definitions: Store[Object, bool] = Store(lambda each: not each.metadata.deletion_timestamp)
-        """The SizingPolicy CRD, and whether it is there to stay."""
+        """The SizingPolicy CRD, and whether it is there to stay. It is taken to be, until a watch says otherwise."""
+        self.definitions.put(Object(Meta(POLICY_CRD)))
         self.halts: Store[ConfigMap, Halt | None] = Store(Halt.of)
         self.node_claims = NodeClaims()
         self.pods = Accounts()

@@ -29,14 +29,16 @@ class Store(dict[str, Kept], Generic[Wire, Kept]):
         self._derived: dict[str, Any] = {}
 
     def put(self, obj: Wire) -> None:
-        meta, kept = obj.metadata, self._keep(obj)
-        key = meta.key
+        self._set(obj.metadata.namespace, obj.metadata.name, self._keep(obj))
+
+    def _set(self, namespace: str, name: str, kept: Kept) -> None:
+        key = f"{namespace}/{name}" if namespace else name
         if key in self and self[key] == kept:
             return
         self[key] = kept
-        if meta.namespace:
-            self._namespaces.setdefault(meta.namespace, {})[meta.name] = kept
-        self._changed(meta.namespace, key)
+        if namespace:
+            self._namespaces.setdefault(namespace, {})[name] = kept
+        self._changed(namespace, key)
 
     def remove(self, key: str) -> None:
         if key not in self:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import cached_property
 
-from webhook.model.objects import LabelSelector, PolicySpec
+from webhook.model.objects import LabelSelector, OverLimit, Override, PolicySpec
 from webhook.model.selectors import selects
 from webhook.model.state import ClusterState
 from webhook.resources import quoted
@@ -11,6 +11,7 @@ from webhook.settings.layers import MAX_PROBLEMS, Layer, policy_layer
 from webhook.settings.parse import parse_settings
 
 MAX_OVERRIDES = 64
+MAX_MERGED_SETTINGS = 2048  # all are checked while the first pod waits
 
 
 class Policy:
@@ -34,9 +35,13 @@ class Policy:
     def problems(self) -> list[str]:
         """One problem anywhere breaks the whole policy, so that it never half applies."""
         spec = self.spec
+        if isinstance(spec, OverLimit):
+            return [spec.problem]
         problems = dict.fromkeys(_selector_problems(spec.selector, "selector"))
         if len(spec.overrides) > MAX_OVERRIDES:
             return [f"more than {MAX_OVERRIDES} overrides"]
+        if _merged_settings(spec) > MAX_MERGED_SETTINGS:
+            return [f"more than {MAX_MERGED_SETTINGS} settings, counting its own again for each override"]
         for index, override in enumerate(spec.overrides):
             problems |= dict.fromkeys(
                 _selector_problems(override.node_selector, f"overrides[{index}].nodeSelector")
@@ -85,6 +90,13 @@ def matching_policies(state: ClusterState, namespace: str, labels: Mapping[str, 
     return sorted(
         (each for each in candidates if selects(each.spec.selector, labels)), key=lambda each: each.name
     )
+
+
+def _merged_settings(spec: PolicySpec) -> int:
+    def count(part: PolicySpec | Override) -> int:
+        return len(part.settings) + sum([len(settings) for settings in part.containers.values()])
+
+    return count(spec) * (len(spec.overrides) + 1) + sum([count(each) for each in spec.overrides])
 
 
 def _required_labels(selector: LabelSelector) -> list[set[tuple[str, str | None]]]:

@@ -23,6 +23,9 @@ CACHE_AGE = Gauge(
     "nodeshare_cache_age_seconds", "Time since the API server last confirmed a cache.", ["resource"]
 )
 CACHE_OBJECTS = Gauge("nodeshare_cache_objects", "Objects in a cache.", ["resource"])
+INVALID_POLICIES = Gauge(
+    "nodeshare_invalid_policies", "SizingPolicies that are Invalid. 0 except on the leader."
+)
 CERTIFICATE_EXPIRY = Gauge(
     "nodeshare_certificate_expiry_timestamp_seconds",
     "When a certificate ends (serving, ca).",
