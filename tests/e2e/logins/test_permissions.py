@@ -12,7 +12,7 @@ from tests.e2e.replica import install
 from tests.reports.objects import nodeshare
 from webhook.cluster.connection import connect
 from webhook.cluster.errors import ApiError, MissingPermissionError
-from webhook.cluster.kinds import NODES, PODS
+from webhook.cluster.kinds import NAMESPACES, NODES, PODS
 
 WRITES = ["create", "update", "patch", "delete"]
 EXAMPLE = "manifests/examples/node-agent.yaml"
@@ -98,3 +98,12 @@ def test_a_command_goes_on_without_optional_kinds_and_names_them(plane):
     warned = re.findall(r"warning: this result leaves out every (\w+): missing permission", partial.stderr)
     assert warned == ["SizingPolicy", "PriorityClass"]  # this cluster has no NodeResourceTopology CRD
     assert "leaves out" not in whole.stderr
+
+
+async def test_deleting_needs_its_own_rule(plane):
+    name = plane.namespace()
+    async with connect(admin_as(plane, "nobody")) as nobody, connect(plane.kubeconfig) as admin:
+        with pytest.raises(MissingPermissionError, match=r'verbs: \["delete"\]'):
+            await nobody.delete(NAMESPACES, name)
+        await admin.delete(NAMESPACES, name)
+    assert plane.get("namespaces", name)["status"]["phase"] == "Terminating"

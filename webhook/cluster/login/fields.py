@@ -84,7 +84,7 @@ class ContextEntry(Confidential):
     namespace: str = ""
 
 
-class Kubeconfig(Confidential, rename="kebab"):
+class KubeconfigFile(Confidential, rename="kebab"):
     """Entries are checked only when they are used, so a broken one does not lock out the others."""
 
     kind: Literal["", "Config"] = ""

@@ -11,7 +11,7 @@ from webhook.cluster.errors import ConfigError, NoKubeconfigError
 from webhook.cluster.login.fields import (
     ClusterEntry,
     ContextEntry,
-    Kubeconfig,
+    KubeconfigFile,
     UserEntry,
     convert,
     parse,
@@ -43,11 +43,11 @@ def find_login(kubeconfig: Path | None, context: str | None) -> Login:
     names = [listed] if kubeconfig else listed.split(os.pathsep)
     paths = dict.fromkeys(Path(os.path.expanduser(name)) for name in names if name)  # noqa: PTH111 (no raise)
     files = {
-        path: parse(read_file(str(path), path), Kubeconfig, str(path))
+        path: parse(read_file(str(path), path), KubeconfigFile, str(path))
         for path in paths
         if os.path.exists(path)  # noqa: PTH110 (no raise)
     }
-    files = {path: file for path, file in files.items() if file != Kubeconfig()}
+    files = {path: file for path, file in files.items() if file != KubeconfigFile()}
     context = context or next((file.current_context for file in files.values() if file.current_context), "")
     chosen = _entry(files, "context", context, ContextEntry)[0] if context and files else ContextEntry()
     in_pod = os.environ.get("KUBERNETES_SERVICE_HOST") and not kubeconfig
@@ -75,7 +75,7 @@ def parse_url(field: str, text: str, schemes: tuple[str, ...]) -> URL:
     raise ConfigError(f"{field} must be a URL that starts with {' or '.join(f'{s}://' for s in schemes)}")
 
 
-def _entry(files: dict[Path, Kubeconfig], key: str, name: str, struct: type[T]) -> tuple[T, Path]:
+def _entry(files: dict[Path, KubeconfigFile], key: str, name: str, struct: type[T]) -> tuple[T, Path]:
     """The first file that has the name gives the whole entry. Its paths start at that file's folder."""
     for path, file in files.items():
         found = [each for each in getattr(file, f"{key}s") if each.get("name", "") == name]
@@ -87,13 +87,13 @@ def _entry(files: dict[Path, Kubeconfig], key: str, name: str, struct: type[T]) 
     raise ConfigError(f"there is no {key} {name!a} in {', '.join(map(str, files))}")
 
 
-def _cluster(files: dict[Path, Kubeconfig], name: str) -> ClusterEntry:
+def _cluster(files: dict[Path, KubeconfigFile], name: str) -> ClusterEntry:
     cluster, folder = _entry(files, "cluster", name, ClusterEntry)
     cluster.certificate_authority = _below(folder, cluster.certificate_authority)
     return cluster
 
 
-def _user(files: dict[Path, Kubeconfig], name: str) -> UserEntry:
+def _user(files: dict[Path, KubeconfigFile], name: str) -> UserEntry:
     user, folder = _entry(files, "user", name, UserEntry)
     user.client_certificate = _below(folder, user.client_certificate)
     user.client_key = _below(folder, user.client_key)
