@@ -59,7 +59,7 @@ def total(metrics, name, /, **labels):
 class Process:
     """A server of ours, with its output in a file."""
 
-    def __init__(self, command, log_path, env=None):
+    def __init__(self, command, log_path, env=None, cwd=ROOT):
         self.log_path = Path(log_path)
         with self.log_path.open("ab") as log:
             self.popen = subprocess.Popen(
@@ -68,7 +68,7 @@ class Process:
                 stdout=log,
                 stderr=log,
                 env=env,
-                cwd=ROOT,
+                cwd=cwd,
             )
         self.pid = self.popen.pid
 

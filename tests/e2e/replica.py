@@ -9,13 +9,14 @@ from contextlib import contextmanager
 from tests.e2e.api import STRATEGIC
 from tests.e2e.processes import Process, eventually, free_port, total
 from tests.e2e.render import NAMESPACE
+from tests.e2e.tools import ROOT
 
 REGISTRATIONS = "mutatingwebhookconfigurations"
 
 
-def install(plane, port=None):
+def install(plane, port=None, source=ROOT):
     """Apply the shipped manifests. With `port`, the registration then calls that port on loopback."""
-    plane.kubectl("apply", "-k", "manifests")
+    plane.kubectl("apply", "-k", source / "manifests")
     # Replicas are processes here. The Deployment's pods would only take room on the tests' nodes.
     plane.patch("deployments", "nodeshare", {"spec": {"replicas": 0}}, NAMESPACE)
     eventually(lambda: plane.get("sizingpolicies", ""), what="the CRD is served")
@@ -57,9 +58,12 @@ def serving(plane, *flags, **options):
 
 
 class Replica(Process):
-    """Starts at once, and is killed at the end of a `with`. Later `flags` win over the ones set here."""
+    """Starts at once, and is killed at the end of a `with`. Later `flags` win over the ones set here.
 
-    def __init__(self, plane, *flags, port=None, api_port=None, namespace=NAMESPACE, env=None):
+    `source` is the folder whose package runs.
+    """
+
+    def __init__(self, plane, *flags, port=None, api_port=None, namespace=NAMESPACE, env=None, source=ROOT):
         self.port, self.metrics_port = port or free_port(), free_port()
         name = f"replica-{self.metrics_port}"
         kubeconfig = plane.write_kubeconfig(name, plane.token_of("nodeshare", namespace), api_port)
@@ -73,7 +77,7 @@ class Replica(Process):
         ]
         ports = [f"--port={self.port}", f"--metrics-port={self.metrics_port}"]
         super().__init__(
-            [*command, *ports, *flags], plane.folder / f"{name}.log", {**os.environ, **(env or {})}
+            [*command, *ports, *flags], plane.folder / f"{name}.log", {**os.environ, **(env or {})}, source
         )
 
     def __enter__(self):

@@ -22,8 +22,9 @@ CLIENTS, PAUSE_SECONDS = 3, 0.03
 
 
 def quarter_pod(node=NODE):
-    """It declares 10m, and asks for a quarter of its node's CPU: 1 on `NODE`."""
-    return builders.pod({"request-cpu-fraction": "0.25"}, builders.container("agent", "cpu=10m"), node=node)
+    """It declares 10m, and asks for a quarter of its node's CPU: 1 on `NODE`, however many came before."""
+    settings = {"request-cpu-fraction": "0.25", "fit": "false"}
+    return builders.pod(settings, builders.container("agent", "cpu=10m"), node=node)
 
 
 def cpu_of(pod):
