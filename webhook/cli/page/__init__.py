@@ -120,7 +120,7 @@ def _section(report: DaemonSetRecommendation, recommendation: Recommendation) ->
 
 def _figure(formula: ContainerFormula, recommendation: Recommendation) -> Element:
     title = f"{TITLES[formula.resource]} of {formula.container}"
-    svg = base64.b64encode(plot(formula, recommendation.nodes)).decode()
+    svg = base64.b64encode(plot({"": formula}, recommendation.nodes)).decode()
     limit = _tag("span", f" limit: {formula.limit}", css="muted") if formula.limit else ""
     return _tag(
         "figure",

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from webhook.cli.output import plain
 from webhook.model.names import CPU, MEMORY
 from webhook.reports.recommend.formulas import NodeSize
 from webhook.reports.recommend.result import ContainerFormula, NodeSizing
@@ -30,22 +31,26 @@ _AXES = {CPU: ("cores", 1), MEMORY: ("memory, Gi", 2**30), "pods": ("pod slots",
 _NAMED_OUTLIERS = 3
 
 
-def plot(formula: ContainerFormula, sizes: Mapping[str, NodeSize]) -> bytes:
-    """As SVG."""
+def plot(formulas: Mapping[str, ContainerFormula], sizes: Mapping[str, NodeSize]) -> bytes:
+    """As SVG, in one row. The keys are titles."""
     with matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=(5.6, 3.5))
-        draw(figure.add_axes((0.115, 0.27, 0.86, 0.7)), formula, sizes)
+        figure = Figure(figsize=(5.6 * len(formulas), 3.7))
+        row = figure.subfigures(1, len(formulas), squeeze=False)[0]
+        for part, (title, formula) in zip(row, formulas.items(), strict=True):
+            axes = part.add_axes((0.115, 0.25, 0.86, 0.66 if title else 0.72))
+            axes.set_title(plain(title), loc="left", size=10.5)
+            _draw(axes, formula, sizes)
         svg = io.BytesIO()
         figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     return svg.getvalue()
 
 
-def draw(axes: Axes, formula: ContainerFormula, sizes: Mapping[str, NodeSize]) -> None:
+def _draw(axes: Axes, formula: ContainerFormula, sizes: Mapping[str, NodeSize]) -> None:
     nodes, slopes = formula.nodes, formula.line.slopes
     term = max(
         slopes, key=lambda x: slopes[x] * sum(sizes[node.node].get(x, 0) for node in nodes), default=CPU
     )
-    name, unit = _AXES.get(term, (term, 1))
+    name, unit = _AXES.get(term, ("GPUs", 1))
     places = {node.node: sizes[node.node].get(term, 0) / unit for node in nodes}
 
     def dots(chosen: Sequence[NodeSizing], label: str, colour: str, marker: str, size: float = 4.5) -> None:
@@ -87,7 +92,7 @@ def draw(axes: Axes, formula: ContainerFormula, sizes: Mapping[str, NodeSize]) -
     for node in list(formula.outliers)[:_NAMED_OUTLIERS]:
         align, shift = ("right", -6) if places[node] > right / 2 else ("left", 6)
         point = places[node], used[node]
-        axes.annotate(node, point, (shift, 0), textcoords="offset points", ha=align, va="center", c=_TEXT)
+        axes.annotate(plain(node), point, (shift, 0), textcoords="offset points", ha=align, va="center", c=_TEXT)
 
     axes.set(xlim=(-right / 100, right), ylim=(0, top * 1.1), xlabel=f"the node's {name}")
     axes.set_ylabel("95th percentile, millicores" if formula.resource == CPU else "peak, Mi")

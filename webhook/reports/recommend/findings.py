@@ -103,7 +103,18 @@ def about_formulas(report: DaemonSetRecommendation, nodes: dict[str, NodeSize]) 
             )
 
 
-def about_sizing(proposal: Proposal) -> Iterator[Finding]:
+def about_policy(proposal: Proposal, shared: str, *, representative: bool) -> Iterator[Finding]:
+    if shared:
+        yield Finding(
+            "shared-policy",
+            f"the policy {shared} selects other pods too, so it stays. The new one, "
+            f"{proposal.policy.metadata.name}, has a copy of its bounds and overrides.",
+        )
+    if not representative and any(resource == MEMORY for _, resource in proposal.limits):
+        yield Finding(
+            "limit-not-lowered",
+            f"no limit is lowered without usage from {FEWEST_NODES} nodes, and from each of its node types.",
+        )
     for container, resource in proposal.capped:
         yield Finding(
             "limit-capped",

@@ -1,7 +1,7 @@
 """From the usage of pods to one measurement for each node, container and resource."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 
 from msgspec.structs import replace
@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from webhook.cluster.prometheus import ContainerUsage
 from webhook.model.names import CPU, MEMORY
 from webhook.model.pods import long_running
-from webhook.reports.recommend.formulas import UNITS, NodeSize
+from webhook.reports.recommend.formulas import UNITS, NodeSize, node_type
 from webhook.reports.recommend.inventory import DaemonSet
-from webhook.reports.recommend.result import Measurement
+from webhook.reports.recommend.result import FEWEST_NODES, Measurement
 from webhook.resources import LIMITS, ONE
 
 Subject = tuple[str, str]
@@ -60,6 +60,16 @@ def settled(measurements: Sequence[Measurement]) -> list[Measurement]:
     """Without the nodes that were seen too briefly to shape a formula."""
     least = min(_SETTLED, max(each.seconds for each in measurements) / 4)
     return [each for each in measurements if each.seconds >= least or each.lower_bound]
+
+
+def is_representative(measured: Mapping[Subject, Sequence[Measurement]], nodes: Iterable[NodeSize]) -> bool:
+    """Whether the memory peaks stand for all of these nodes."""
+    types = set(map(node_type, nodes))
+    return all(
+        len(measurements) >= FEWEST_NODES and types <= {node_type(each.size) for each in measurements}
+        for (_, resource), measurements in measured.items()
+        if resource == MEMORY
+    )
 
 
 def _memory(pods: Sequence[ContainerUsage]) -> tuple[float, bool]:

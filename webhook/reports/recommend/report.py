@@ -11,7 +11,7 @@ from webhook.reports.recommend import findings
 from webhook.reports.recommend.fitting import Regression, fit
 from webhook.reports.recommend.formulas import TERMS, NodeSize
 from webhook.reports.recommend.inventory import DaemonSet, Inventory
-from webhook.reports.recommend.measurements import Subject, measure, settled, with_live_kills
+from webhook.reports.recommend.measurements import Subject, is_representative, measure, settled, with_live_kills
 from webhook.reports.recommend.policies import PolicyWriter, manifest
 from webhook.reports.recommend.readings import Readings
 from webhook.reports.recommend.result import (
@@ -84,7 +84,8 @@ def _fill(
     regressions = {subject: fit(subject[1], settled(each)) for subject, each in measured.items()}
     lines = {subject: each.request for subject, each in regressions.items()}
     writer = PolicyWriter(daemon_set, inventory, lines)
-    may_lower = report.history_seconds >= FULL_CYCLE
+    representative = is_representative(measured, [nodes[each.name] for each in daemon_set.nodes])
+    may_lower = representative and report.history_seconds >= FULL_CYCLE
     proposal = propose(daemon_set, inventory.state, writer, measured, lines, may_lower=may_lower)
     checklist.add(daemon_set, writer, proposal)
 
@@ -93,14 +94,8 @@ def _fill(
     for resource in dict.fromkeys(resource for _, resource in measured):
         report.totals[resource] = _total(resource, report.formulas, daemon_set.template.spec, proposal)
     report.findings += findings.about_formulas(report, nodes)
-    report.findings += findings.about_sizing(proposal)
+    report.findings += findings.about_policy(proposal, writer.shared, representative=representative)
     report.findings += findings.about_coverage(usage, set(proposal.now))
-    if writer.shared:
-        message = (
-            f"the policy {writer.shared} selects other pods too, so it stays, and "
-            f"{proposal.policy.metadata.name} takes over its bounds and overrides."
-        )
-        report.findings.append(Finding("shared-policy", message))
 
 
 def _formula(

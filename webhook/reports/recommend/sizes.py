@@ -50,7 +50,7 @@ def propose(
     *,
     may_lower: bool,
 ) -> Proposal:
-    """Leaves the new policy in `state`. `may_lower` is whether the history justifies a lower memory limit."""
+    """Leaves the new policy in `state`. `may_lower` is whether the usage justifies a lower memory limit."""
     now = _sizes_now(daemon_set, state)
 
     def attempt(limits: Keys) -> Proposal:
