@@ -11,7 +11,7 @@ import yaml
 from tests.e2e.processes import eventually, free_port
 from tests.e2e.prometheus import DAY, PastNode, Run, gateway, get, load, running
 from tests.recommend.fleets import AGENTS, FRESH, score, sized_by
-from tests.reports.objects import nodeshare, pod, save
+from tests.reports.objects import nodeshare, obj, pod, save
 from webhook.app.simulation import MACHINES, Machine, cluster_objects, named_nodes
 from webhook.cluster.files import Files
 from webhook.cluster.prometheus import Owner, open_prometheus, read_usage
@@ -35,14 +35,20 @@ def everything():
     yield from runs("plain")
     yield replace(runs("plain")[0], pod="myxagent-00001", memory=1e10)
     yield replace(runs("plain")[0], pod="my.agent-windows-00001", memory=1e10)
-    yield from (replace(runs("plain")[0], container=name, memory=1e10, kube_state_metrics=False) for name in ("", "POD"))
+    yield from (
+        replace(runs("plain")[0], container=name, memory=1e10, kube_state_metrics=False)
+        for name in ("", "POD")
+    )
     yield from runs("doubled", scrapes=[{"job": "a"}, {"job": "b", "node": ""}])
     yield from runs("no-node-label", scrapes=[{"node": ""}])
     yield from runs("bare", scrapes=[{"node": ""}], kube_state_metrics=False)
     yield from runs("young", start=5 * 3600)
     yield from runs("throttled", throttled=0.01)[:6] + runs("throttled", throttled=0.4)[6:]
     yield from runs("two-clusters", scrapes=[{"cluster": "prod"}])
-    yield from (replace(each, memory=1e10, kube_state_metrics=False) for each in runs("two-clusters", scrapes=[{"cluster": "test"}]))
+    yield from (
+        replace(each, memory=1e10, kube_state_metrics=False)
+        for each in runs("two-clusters", scrapes=[{"cluster": "test"}])
+    )
     yield from runs("crashing")[:7]
     yield replace(runs("crashing")[7], memory=0, killed_at=2**30)
     for hour in range(0, 48, 3):
@@ -227,6 +233,7 @@ def test_through_the_service_proxy(plane, daemon_pods, url, tmp_path):
 
     assert "check --prometheus against 'kubectl get services -A'" in failure(through("plain/prometheus:9090"))
     plane.kubectl("create", "service", "clusterip", "prometheus", "--tcp=9090", "-n", "plain")
+    plane.apply(obj("Endpoints", "prometheus", "plain"))  # its controller does not run here
     assert "no endpoints available" in failure(through("plain/prometheus:9090"))
 
     # An API server proxies to no loopback address, so a gateway stands in for that one hop.

@@ -23,7 +23,12 @@ def usage(name="app", seconds=8 * DAY, scale=1, nodes=CORES):
     """Exactly 20m + 5m a core, and 100Mi + 10Mi a core."""
     return [
         ContainerUsage(
-            f"agent-{n}-{seconds}", name, n, scale * (100 + 10 * c) * 2**20, scale * (20 + 5 * c) / 1000, seconds
+            f"agent-{n}-{seconds}",
+            name,
+            n,
+            scale * (100 + 10 * c) * 2**20,
+            scale * (20 + 5 * c) / 1000,
+            seconds,
         )
         for n, c in nodes.items()
     ]

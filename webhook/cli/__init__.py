@@ -21,10 +21,11 @@ from webhook.cli.plan import plan
 from webhook.cli.rank import rank
 from webhook.cli.recommend import recommend
 from webhook.cli.serve import serve
+from webhook.cli.tiers import tiers
 from webhook.cli.topology import topology
 from webhook.cluster.errors import ClusterError
 
-COMMANDS = (serve, demo, recommend, plan, nodes, gpus, topology, rank, audit)
+COMMANDS = (serve, demo, recommend, plan, tiers, nodes, gpus, topology, rank, audit)
 
 _SHARED_FLAGS = ("--kubeconfig", "--context", "--snapshot", "--namespace", "-n", "--output", "-o")
 

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Iterable, Iterator
 from importlib.resources import files
+from urllib.parse import quote
 from xml.etree.ElementTree import Element, tostring
 
 from webhook.cli.output import plain
@@ -84,7 +85,7 @@ def _card(total: Reservation, resource: str) -> Element:
 
 
 def _rows(report: DaemonSetRecommendation) -> Iterator[Element]:
-    name = _tag("a", report.key, href=f"#{report.key}")
+    name = _tag("a", report.key, href=f"#{quote(report.key)}")
     for index, (resource, total) in enumerate(report.totals.items()):
         formulas = [each for each in report.formulas if each.resource == resource]
         kills, several = sum(each.oom_kills for each in formulas), len(formulas) > 1
@@ -114,7 +115,7 @@ def _section(report: DaemonSetRecommendation, recommendation: Recommendation) ->
         _tag("div", *(_figure(each, recommendation) for each in formulas), css="pair"),
         *_findings(report.findings),
         _tag("details", *policy) if report.policy else "",
-        id=report.key,
+        id=quote(report.key),
     )
 
 
@@ -125,7 +126,7 @@ def _figure(formula: ContainerFormula, recommendation: Recommendation) -> Elemen
     return _tag(
         "figure",
         _tag("figcaption", f"{title}: ", _tag("code", formula.formula), limit),
-        _tag("img", src=f"data:image/svg+xml;base64,{svg}", alt=f"{title} against node size"),
+        _tag("img", src=f"data:image/svg+xml;base64,{svg}", alt="Usage against node size"),
     )
 
 

@@ -92,7 +92,9 @@ def _draw(axes: Axes, formula: ContainerFormula, sizes: Mapping[str, NodeSize]) 
     for node in list(formula.outliers)[:_NAMED_OUTLIERS]:
         align, shift = ("right", -6) if places[node] > right / 2 else ("left", 6)
         point = places[node], used[node]
-        axes.annotate(plain(node), point, (shift, 0), textcoords="offset points", ha=align, va="center", c=_TEXT)
+        axes.annotate(
+            plain(node), point, (shift, 0), textcoords="offset points", ha=align, va="center", c=_TEXT
+        )
 
     axes.set(xlim=(-right / 100, right), ylim=(0, top * 1.1), xlabel=f"the node's {name}")
     axes.set_ylabel("95th percentile, millicores" if formula.resource == CPU else "peak, Mi")

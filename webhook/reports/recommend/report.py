@@ -11,7 +11,13 @@ from webhook.reports.recommend import findings
 from webhook.reports.recommend.fitting import Regression, fit
 from webhook.reports.recommend.formulas import TERMS, NodeSize
 from webhook.reports.recommend.inventory import DaemonSet, Inventory
-from webhook.reports.recommend.measurements import Subject, is_representative, measure, settled, with_live_kills
+from webhook.reports.recommend.measurements import (
+    Subject,
+    is_representative,
+    measure,
+    settled,
+    with_live_kills,
+)
 from webhook.reports.recommend.policies import PolicyWriter, manifest
 from webhook.reports.recommend.readings import Readings
 from webhook.reports.recommend.result import (
