@@ -4,8 +4,6 @@ import json
 import re
 from collections import Counter
 
-from webhook.settings.formulas import Formula
-
 from tests import builders
 from tests.fuzz import reference
 from webhook.model.names import DECLARED, STATUS
@@ -18,6 +16,7 @@ from webhook.resources import (
     parse_fraction,
     parse_quantity,
 )
+from webhook.settings.formulas import Formula
 from webhook.settings.keys import SettingError, Verb, parse_key
 from webhook.settings.values import parse_value
 

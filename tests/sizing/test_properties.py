@@ -5,7 +5,6 @@ from random import Random
 import msgspec
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from webhook.sizing.rules.split import split
 
 from tests import generate
 from tests.builders import NAMESPACE, Admitted, Webhook, admit, container, node, pod
@@ -14,6 +13,7 @@ from webhook.model.objects import Pod
 from webhook.model.pods import sizes_of
 from webhook.model.validation import violation
 from webhook.resources import MILLI, parse_quantity
+from webhook.sizing.rules.split import split
 
 millis = st.integers(1, 64_000)
 weights = st.lists(millis, min_size=1, max_size=8)

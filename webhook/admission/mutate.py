@@ -17,8 +17,8 @@ from webhook.model.objects import Meta, Object, Pod
 from webhook.model.pods import room_for
 from webhook.model.state import ClusterState
 from webhook.settings.layers import annotation_layer
-from webhook.sizing import Reason, size
-from webhook.sizing.result import ANY_NODE
+from webhook.sizing import Note, Reason, size
+from webhook.sizing.result import ANY_NODE, with_sizes_and_notes
 from webhook.telemetry.metrics import REVIEW_SECONDS, REVIEWS
 from webhook.telemetry.rate import RateLimit
 
@@ -98,11 +98,17 @@ class Mutator:
         prepared, name = template.prepared, name[:_NAME_WIDTH]
         node = state.nodes.get(name) or await self._lookups.node(name, deadline)
         if node is None:
-            return answer_for(prepared, node, size(prepared, None, state)), name
+            return answer_for(prepared, size(prepared, None, state)), name
         if prepared.settings_on(node).fit:
             pods = await self._lookups.pods_on(name, deadline)
             room = None if pods is None else room_for(meta, node, pods)
-            return answer_for(prepared, node, size(prepared, node, state, room)), name
+            result = size(prepared, node, state, room)
+            if room is None:
+                note = Note(
+                    Reason.FIT_UNKNOWN, "not shrunk to fit: the node's pods could not be read in time"
+                )
+                result = with_sizes_and_notes(result, result.wanted, [note])
+            return answer_for(prepared, result), name
         return self._templates.answer(template, node), name
 
     def _unreadable(self, body: bytes, error: NotAReviewError) -> bytes:

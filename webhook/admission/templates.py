@@ -17,6 +17,7 @@ MAX_BYTES = 4 * 2**20
 MAX_KEY_BYTES = 64 * 2**10  # or one odd pod would push all others out
 # Estimates of what a decoded pod takes, and an answer beside its text. A test checks the total they give.
 _POD_BYTES, _BYTES_PER_KEY_BYTE, _ANSWER_BYTES = 4096, 12, 512
+_OPERATION_BYTES = 200
 _MAX_SEEN = 512  # about as many templates as `MAX_BYTES` holds
 
 _pack = msgspec.msgpack.Encoder().encode
@@ -64,9 +65,9 @@ class Templates:
             answer: Answer = entry[0]
             return answer
         result = size(prepared, node, state) if node else self._unpinned(template, basis)
-        answer = answer_for(prepared, node, result)
+        answer = answer_for(prepared, result)
         if template.remembered:
-            text = len(answer.operations or b"") + 3 * sum(map(len, answer.warnings))
+            text = _OPERATION_BYTES * len(answer.operations or ()) + 3 * sum(map(len, answer.warnings))
             self._put(key, answer, _ANSWER_BYTES + len(template.key) + text)
         return answer
 
@@ -74,7 +75,7 @@ class Templates:
         """The pods of a Job or a StatefulSet differ in their labels. They must not each walk all nodes."""
         prepared, state = template.prepared, self._state
         layer, record = prepared.annotations, prepared.pod.metadata.annotations.get(DECLARED)
-        own = (prepared.pod.spec, [*layer.entries.values()], layer.problems, record, prepared.obstacle)
+        own = (prepared.pod.spec, layer, record, prepared.obstacle)
         packed = _pack((template.namespace, state.rules_version(), own))
         key = (packed, prepared.policy and prepared.policy.name, nodes)
         if entry := self._entries.get(key):

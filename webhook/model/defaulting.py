@@ -11,35 +11,35 @@ from webhook.resources import LIMITS, MILLI, REQUESTS, ResourceProperties, round
 
 def defaulted(template: Pod, limits: NamespaceLimits) -> Pod:
     """The pod that the webhook would see for this template."""
-    sizes = sizes_of(template.spec)
-    for name, size in sizes.items():
-        size.nanos = {key: round_up(nanos, MILLI) for key, nanos in size.nanos.items()}
-        if name != POD_LEVEL:
-            default_requests(size)
-    default_pod_level(template.spec, sizes)
-    for name, size in sizes.items():
-        if name != POD_LEVEL:
-            size.nanos = limits.defaults.nanos | size.nanos
+    sizes = {}
+    for name, size in sizes_of(template.spec).items():
+        rounded = ResourceProperties({key: round_up(size.amount(key), MILLI) for key in size.keys()})
+        sizes[name] = rounded if name == POD_LEVEL else with_default_requests(rounded)
+    sizes = with_pod_level_defaults(template.spec, sizes)
+    sizes = {name: size if name == POD_LEVEL else limits.defaults | size for name, size in sizes.items()}
     return replace(template, spec=with_sizes(template.spec, sizes))
 
 
-def default_requests(size: ResourceProperties) -> None:
+def with_default_requests(size: ResourceProperties) -> ResourceProperties:
     """A missing request copies the limit."""
-    for (side, resource), nanos in list(size.nanos.items()):
-        if side is LIMITS:
-            size.nanos.setdefault((REQUESTS, resource), nanos)
+    for limit in size.only(LIMITS):
+        if (REQUESTS, limit.resource) not in size:
+            size = size.with_amount((REQUESTS, limit.resource), limit.nanos)
+    return size
 
 
-def default_pod_level(spec: PodSpec, sizes: Sizes) -> None:
+def with_pod_level_defaults(spec: PodSpec, sizes: Sizes) -> Sizes:
+    """As Kubernetes 1.34 fills them in."""
     pod = sizes.get(POD_LEVEL)
     if not pod:
-        return
-    held = dict.fromkeys(key for name, size in sizes.items() if name != POD_LEVEL for key in size.nanos)
-    for side, resource in held:
-        if side is LIMITS and resource.startswith(HUGE_PAGES) and (REQUESTS, resource) not in pod.nanos:
-            pod.nanos.setdefault((side, resource), container_total(spec, sizes, (side, resource)))
-    if any(side is LIMITS for side, _ in pod.nanos):
+        return sizes
+    held = dict.fromkeys(key for name, size in sizes.items() if name != POD_LEVEL for key in size.keys())
+    for key in held:
+        is_page_limit = key[0] is LIMITS and key[1].startswith(HUGE_PAGES)
+        if is_page_limit and key not in pod and (REQUESTS, key[1]) not in pod:
+            pod = pod.with_amount(key, container_total(spec, sizes, key))
+    if pod.only(LIMITS):
         for key in ((REQUESTS, CPU), (REQUESTS, MEMORY)):
-            if key in held:
-                pod.nanos.setdefault(key, container_total(spec, sizes, key))
-        default_requests(pod)
+            if key in held and key not in pod:
+                pod = pod.with_amount(key, container_total(spec, sizes, key))
+    return sizes | {POD_LEVEL: with_default_requests(pod)}

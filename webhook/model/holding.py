@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from webhook.model.defaulting import default_requests
+from webhook.model.defaulting import with_default_requests
 from webhook.model.live import INFEASIBLE, LivePod, kubelet_answer
 from webhook.model.objects import Fields, PodSpec, ResourceList
 from webhook.model.pods import POD_LEVEL, Sizes, holders, long_running, sizes_of
@@ -43,7 +43,7 @@ class Holding(Fields):
     def spec_sizes(self) -> Sizes:
         sizes = sizes_of(self.spec)
         for name in sizes.keys() - {POD_LEVEL}:
-            default_requests(sizes[name])  # only a pod that was written by hand lacks them
+            sizes[name] = with_default_requests(sizes[name])  # only a pod written by hand lacks them
         return sizes
 
     def sizes(self) -> Sizes:

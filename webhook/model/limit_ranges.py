@@ -4,14 +4,28 @@ from collections.abc import Mapping
 
 import msgspec
 
-from webhook.model.names import CPU, MEMORY
-from webhook.model.objects import LimitRangeItem, LimitRangeSpec, ResourceList, ResourceQuota
-from webhook.resources import MILLI, ONE, Nanos, ResourceProperties, parse_quantity, round_down, round_up
+from webhook.model.names import OVERCOMMITTED
+from webhook.model.objects import LimitRangeItem, LimitRangeSpec
+from webhook.resources import (
+    LIMITS,
+    MILLI,
+    ONE,
+    REQUESTS,
+    TOO_LARGE,
+    Frozen,
+    Nanos,
+    Quantity,
+    QuantityTooLargeError,
+    ResourceProperties,
+    parse_quantity,
+    round_down,
+    round_up,
+)
 
 _MAX_MILLI = (2**63 - 1) // 1000 * ONE  # above it, the API server compares whole numbers
 
 
-class Constraint(msgspec.Struct, gc=False):
+class Constraint(Frozen):
     """What the LimitRanges demand of one resource, of each container or of the pod."""
 
     minimum: int | None = None
@@ -54,7 +68,7 @@ def _within(ratio: int, request: Nanos, limit: Nanos) -> bool:
     return float(-(-limit // unit)) / float(-(-request // unit)) * 1000 <= -(-ratio // MILLI)
 
 
-class NamespaceLimits(msgspec.Struct, gc=False):
+class NamespaceLimits(Frozen):
     container: dict[str, Constraint] = {}
     pod: dict[str, Constraint] = {}
     defaults: ResourceProperties = msgspec.field(default_factory=ResourceProperties)
@@ -63,35 +77,49 @@ class NamespaceLimits(msgspec.Struct, gc=False):
 
     @classmethod
     def of(cls, limit_ranges: Mapping[str, LimitRangeSpec]) -> "NamespaceLimits":
-        limits = cls()
-        for name in sorted(limit_ranges, reverse=True):  # of two defaults, the first by name wins
-            for item in limit_ranges[name].limits or ():
-                if item.type == "Pod":
-                    _tighten(limits.pod, item)
-                elif item.type == "Container":
-                    _tighten(limits.container, item)
-                    limits.defaults.nanos.update(_defaults(item).nanos)
-        return limits
+        # Of two defaults, the first by name wins, so it comes last.
+        items = [
+            item for name in sorted(limit_ranges, reverse=True) for item in limit_ranges[name].limits or ()
+        ]
+        for_containers = [item for item in items if item.type == "Container"]
+        defaults = ResourceProperties()
+        for item in for_containers:
+            defaults |= _defaults(item)
+        return cls(
+            _tightest(for_containers), _tightest([item for item in items if item.type == "Pod"]), defaults
+        )
 
-
-def counted_limits(quota: ResourceQuota) -> frozenset[str]:
-    return frozenset(resource for resource in (CPU, MEMORY) if f"limits.{resource}" in quota.spec.hard)
+    def allows_no_limit(self, resource: str) -> bool:
+        constraints = (self.container.get(resource), self.pod.get(resource))
+        needed = resource in self.quota or any(each and each.needs_limit for each in constraints)
+        return resource in OVERCOMMITTED and not needed and (LIMITS, resource) not in self.defaults
 
 
 def _defaults(item: LimitRangeItem) -> ResourceProperties:
     """The API server fills these in when it stores a LimitRange, so only a file lacks them."""
-    limits: ResourceList = item.max | item.default
-    return ResourceProperties.from_resources(item.min | limits | item.default_request, limits)
+    limits = item.max | item.default
+    lists = ((REQUESTS, item.min | limits | item.default_request), (LIMITS, limits))
+    return ResourceProperties({(side, name): _nanos(each[name]) for side, each in lists for name in each})
 
 
-def _tighten(constraints: dict[str, Constraint], item: LimitRangeItem) -> None:
-    demands = (
-        ("minimum", item.min, max),
-        ("maximum", item.max, min),
-        ("ratio", item.max_limit_request_ratio, min),
-    )
-    for field, quantities, tighter in demands:
-        for resource, quantity in quantities.items():
-            constraint = constraints.setdefault(resource, Constraint())
-            nanos, earlier = parse_quantity(quantity), getattr(constraint, field)
-            setattr(constraint, field, nanos if earlier is None else tighter(nanos, earlier))
+def _tightest(items: list[LimitRangeItem]) -> dict[str, Constraint]:
+    resources = {name for item in items for name in (*item.min, *item.max, *item.max_limit_request_ratio)}
+    return {
+        name: Constraint(
+            max([_nanos(item.min[name]) for item in items if name in item.min], default=None),
+            min([_nanos(item.max[name]) for item in items if name in item.max], default=None),
+            min(
+                [_nanos(each[name]) for item in items if name in (each := item.max_limit_request_ratio)],
+                default=None,
+            ),
+        )
+        for name in sorted(resources)
+    }
+
+
+def _nanos(quantity: Quantity) -> int:
+    """The API server stores a quantity of any size. One past our limit bounds a pod like the limit itself."""
+    try:
+        return parse_quantity(quantity)
+    except QuantityTooLargeError:
+        return TOO_LARGE

@@ -18,6 +18,7 @@ CPU = "cpu"
 MEMORY = "memory"
 STORAGE = "ephemeral-storage"
 HUGE_PAGES = "hugepages-"
+CLUSTER_NODES = "cluster-nodes"  # only after `per`
 VCUDA_CORE = "tencent.com/vcuda-core"
 VCUDA_MEMORY = "tencent.com/vcuda-memory"
 CORES_PER_CARD = 100
@@ -37,6 +38,10 @@ def opt_in(labels: Mapping[str, str]) -> bool | None:
 
 def is_extended(resource: str) -> bool:
     return "/" in resource
+
+
+def is_bytes(resource: str) -> bool:
+    return resource in (MEMORY, STORAGE) or resource.startswith(HUGE_PAGES)
 
 
 def is_pod_level(resource: str) -> bool:

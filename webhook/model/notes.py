@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-import msgspec
+from webhook.resources import Frozen
 
 
 class Reason(StrEnum):
@@ -43,7 +43,7 @@ class Reason(StrEnum):
     UNKNOWN_PER = "unknown-per"
 
 
-class Note(msgspec.Struct, frozen=True, gc=False):
+class Note(Frozen):
     reason: Reason
     message: str
     resource: str = ""

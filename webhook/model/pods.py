@@ -18,6 +18,7 @@ from webhook.resources import (
     QuantityError,
     ResourceProperties,
     format_quantity,
+    parse_quantity,
 )
 
 POD_LEVEL = "(pod)"
@@ -108,35 +109,51 @@ def with_sizes(spec: PodSpec, sizes: Sizes) -> PodSpec:
     )
 
 
+def held_by(sizes: Sizes, names: list[str], key: Key) -> Nanos:
+    total: Nanos = 0
+    for name in names:
+        total += sizes[name].amount(key)
+    return total
+
+
+def amounts_by_name(sizes: Sizes, names: list[str], key: Key) -> dict[str, Nanos]:
+    """Of those that hold more than 0."""
+    return {name: nanos for name in names if (nanos := sizes[name].amount(key))}
+
+
+def overhead_of(spec: PodSpec, resource: str) -> int:
+    return parse_quantity(spec.overhead.get(resource, 0)) if spec.overhead else 0
+
+
 def container_total(spec: PodSpec, sizes: Sizes, key: Key) -> Nanos:
     """The most that the containers hold at one time: all that run on, or an init container's turn."""
     running: Nanos = 0
     peak: Nanos = 0
     for container in spec.init_containers:
-        nanos = sizes[container.name].nanos.get(key, 0)
+        nanos = sizes[container.name].amount(key)
         if is_sidecar(container):
             running += nanos
         elif running + nanos > peak:
             peak = running + nanos
     for container in spec.containers:
-        running += sizes[container.name].nanos.get(key, 0)
+        running += sizes[container.name].amount(key)
     return running if running > peak else peak
 
 
 def pod_total(spec: PodSpec, sizes: Sizes, key: Key) -> Nanos:
     """The pod-level value, or else the containers' total; without overhead."""
-    if POD_LEVEL in sizes and key in sizes[POD_LEVEL].nanos and is_pod_level(key[1]):
-        return sizes[POD_LEVEL].nanos[key]
+    if POD_LEVEL in sizes and key in sizes[POD_LEVEL] and is_pod_level(key[1]):
+        return sizes[POD_LEVEL].amount(key)
     return container_total(spec, sizes, key)
 
 
 def pod_totals(spec: PodSpec, sizes: Sizes) -> ResourceProperties:
     """What the pod counts for on its node, as the scheduler and `kubectl describe node` add it up."""
-    keys = dict.fromkeys(key for size in sizes.values() for key in size.nanos)
+    keys = dict.fromkeys(key for size in sizes.values() for key in size.keys())
     totals = ResourceProperties({key: pod_total(spec, sizes, key) for key in keys})
     if not spec.overhead:
         return totals
-    limited = {name: text for name, text in spec.overhead.items() if totals.nanos.get((LIMITS, name))}
+    limited = {name: text for name, text in spec.overhead.items() if totals.amount((LIMITS, name))}
     return totals + ResourceProperties.from_resources(spec.overhead, limited)
 
 
@@ -162,7 +179,7 @@ def qos_class(sizes: Sizes) -> Qos:
     reserved, guaranteed = False, True
     for size in (sizes[POD_LEVEL],) if POD_LEVEL in sizes else sizes.values():
         for request_key, limit_key in _QOS_KEYS:
-            request, limit = size.nanos.get(request_key), size.nanos.get(limit_key)
+            request, limit = size.amount(request_key), size.amount(limit_key)
             if request or limit:
                 reserved = True
             if not limit or request != limit:

@@ -3,11 +3,9 @@
 from contextlib import suppress
 from functools import lru_cache
 
-import msgspec
-
 from webhook.model.nodes import Amounts
 from webhook.model.objects import Fields, Object
-from webhook.resources import Quantity, QuantityError, parse_quantity
+from webhook.resources import Frozen, Quantity, QuantityError, parse_quantity
 
 SINGLE_NUMA_NODE = "single-numa-node"
 _OLDER_POLICIES = {
@@ -67,13 +65,16 @@ class Topology(Object):
         return next((attribute.value for attribute in self.attributes if attribute.name == name), "")
 
 
-class Numa(msgspec.Struct, eq=False, gc=False):
-    """Shared between equal nodes. It leaves out `available`, which changes with every pod."""
+class Numa(Frozen):
+    """It serves as a cache key. It leaves out `available`, which changes with every pod."""
 
     smallest: Amounts
     largest: Amounts
     single_zone: bool
     pod_scope: bool
+
+    def __hash__(self) -> int:
+        return hash(sum(self.smallest.values()) + sum(self.largest.values()))
 
     @classmethod
     def of(cls, topology: Topology) -> "Numa":

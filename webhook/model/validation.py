@@ -35,7 +35,7 @@ def violation(spec: PodSpec, sizes: Sizes, resource: str, limits: NamespaceLimit
     request_key, limit_key = (REQUESTS, resource), (LIMITS, resource)
     constraint = limits.container.get(resource)
     for name, size in sizes.items():
-        request, limit = size.nanos.get(request_key), size.nanos.get(limit_key)
+        request, limit = size.find(request_key), size.find(limit_key)
         if request is not None and limit is not None and request > limit:
             return f"the request of {name} would pass its limit"
         if resource not in OVERCOMMITTED and (problem := _exclusive_violation(size, resource)):
@@ -55,30 +55,32 @@ def limit_range_total(spec: PodSpec, sizes: Sizes, key: Key) -> Nanos | None:
     """What a LimitRange of type Pod is held against. It overlooks pod-level huge pages."""
     if key[1] not in (CPU, MEMORY):
         sizes = {name: size for name, size in sizes.items() if name != POD_LEVEL}
-    return pod_total(spec, sizes, key) if any(key in size.nanos for size in sizes.values()) else None
+    return pod_total(spec, sizes, key) if any(key in size for size in sizes.values()) else None
 
 
 def _exclusive_violation(size: ResourceProperties, resource: str) -> str | None:
-    request, limit = size.nanos.get((REQUESTS, resource)), size.nanos.get((LIMITS, resource))
+    request, limit = size.find((REQUESTS, resource)), size.find((LIMITS, resource))
     if request is None and limit is None:
         return None
     if limit is None or request not in (None, limit):
         return "needs an equal request and limit"
     if limit % grain(resource):
         return "needs whole units"
-    if resource.startswith(HUGE_PAGES) and not any(name in (CPU, MEMORY) for _, name in size.nanos):
+    if resource.startswith(HUGE_PAGES) and not any(name in (CPU, MEMORY) for _, name in size.keys()):
         return "needs cpu or memory beside huge pages"
     return None
 
 
 def _pod_level_violation(spec: PodSpec, sizes: Sizes, resource: str) -> str | None:
-    pod = sizes[POD_LEVEL].nanos
+    pod = sizes[POD_LEVEL]
     summed = (REQUESTS, LIMITS) if resource.startswith(HUGE_PAGES) else (REQUESTS,)
     for side in summed:
-        if (side, resource) in pod and pod[side, resource] < container_total(spec, sizes, (side, resource)):
+        if (side, resource) in pod and pod.amount((side, resource)) < container_total(
+            spec, sizes, (side, resource)
+        ):
             return f"the containers' {side} would pass the pod's"
-    if (limit := pod.get((LIMITS, resource))) is not None:
+    if (limit := pod.find((LIMITS, resource))) is not None:
         for container in spec.containers:
-            if sizes[container.name].nanos.get((LIMITS, resource), 0) > limit:
+            if sizes[container.name].amount((LIMITS, resource)) > limit:
                 return f"the limit of {container.name} would pass the pod's"
     return None

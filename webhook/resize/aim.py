@@ -6,14 +6,14 @@ from msgspec.structs import replace
 
 from webhook.model.names import OVERCOMMITTED
 from webhook.model.nodes import Amounts, Node, NodeShape
-from webhook.model.pods import Sizes, pod_total
+from webhook.model.pods import Sizes, pod_total, with_resource
 from webhook.model.state import ClusterState
 from webhook.resize.holds import Hold, Holds
 from webhook.resize.pod import RESIZABLE
 from webhook.resources import REQUESTS, Key
+from webhook.settings.formulas import Formula
+from webhook.sizing import Result, size
 from webhook.sizing.pod import PreparedPod
-from webhook.sizing.result import Result, conclude, take_resource
-from webhook.sizing.rules import draft_on, size
 
 TOLERANCE = Fraction(2, 100)
 """How far a node's cpu, memory and storage may move before its pods follow."""
@@ -23,10 +23,12 @@ def sized_on(
     prepared: PreparedPod, node: Node, state: ClusterState, room: Amounts | None
 ) -> tuple[Result, set[str]]:
     """The result, and the resources in it that do not merely stay as declared."""
-    outcome = draft_on(prepared, node, state, room)
-    if isinstance(outcome, Result):
-        return outcome, set()
-    return conclude(prepared, outcome.sizes, outcome.notes, sized=bool(outcome.sized)), outcome.sized
+    result = size(prepared, node, state, room)
+    return result, set(result.resources)
+
+
+def take_resource(sizes: Sizes, resource: str, source: Sizes) -> None:
+    sizes.update(with_resource(sizes, resource, source))
 
 
 def differing(ours: Sizes, theirs: Sizes) -> list[Key]:
@@ -73,8 +75,8 @@ def keep_for_dropped_per(aim: Sizes, prepared: PreparedPod, node: Node, *, same_
     """
     holds: Holds = {}
     allocatable, spec = node.shape.allocatable, prepared.pod.spec
-    for _, _, rules in prepared.settings_on(node).rules():
-        for per, rates in rules.rates.items():
+    for rule in prepared.settings_on(node).all_rules():
+        for per, rates in rule.method.rates if isinstance(rule.method, Formula) else ():
             if not allocatable.get(per) and (per in allocatable or same_settings):
                 for key in rates.nanos:
                     if pod_total(spec, aim, key) < pod_total(spec, prepared.current, key):

@@ -17,6 +17,7 @@ from webhook.resize.aim import (
     keep_for_dropped_per,
     keep_unshrunk,
     sized_on,
+    take_resource,
 )
 from webhook.resize.holds import Hold, Holds
 from webhook.resize.in_place import InPlace
@@ -31,7 +32,7 @@ from webhook.resize.pod import (
 )
 from webhook.sizing.pod import PreparedPod, prepare
 from webhook.sizing.record import History, is_underway, read_history, read_record, recover_declared
-from webhook.sizing.result import Result, take_resource
+from webhook.sizing.result import Result
 
 
 class Verdict(StrEnum):
@@ -114,7 +115,7 @@ def _aim(
     current, digest = prepared.current, prepared.settings_on(node).digest
     result, sized = sized_on(prepared, node, state, room)
     aim, fit = copied(result.wanted), prepared.settings_on(node).fit
-    unshrunk = sized_on(prepared, node, state, None)[0].wanted if fit else result.wanted
+    unshrunk = copied(sized_on(prepared, node, state, None)[0].wanted) if fit else result.wanted
     keep_unshrunk(aim, unshrunk, prepared)
     decision = Decision(Verdict.RESIZE, current, copied(aim), aim, {}, result, digest)
     if aim == current == unshrunk:

@@ -3,12 +3,11 @@
 from webhook.model.names import CPU, MEMORY
 from webhook.model.pods import POD_LEVEL, Qos, Sizes, copied, long_running, properties_of, qos_class
 from webhook.model.validation import violation
-from webhook.resize.aim import differing
+from webhook.resize.aim import differing, take_resource
 from webhook.resize.holds import Hold, Holds
 from webhook.resize.pod import INFEASIBLE, RESIZABLE, LivePod, kubelet_answer, started, statuses
 from webhook.resources import LIMITS, MEBI, MILLI, REQUESTS, SIDES, ResourceProperties
 from webhook.sizing.pod import PreparedPod
-from webhook.sizing.result import take_resource
 
 _UNITS = {CPU: MILLI, MEMORY: MEBI}
 

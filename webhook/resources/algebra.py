@@ -73,7 +73,7 @@ class ResourceProperties:
             self.fractions = self.fractions - {key} | source.fractions & {key}
 
     def get(self, prop: Property | str, resource: str) -> Binding | None:
-        key = (Property(prop), resource)
+        key = (prop if isinstance(prop, Property) else Property(prop), resource)
         return self._binding(key) if key in self.nanos else None
 
     def find(self, key: Key) -> Nanos | None:
@@ -85,6 +85,9 @@ class ResourceProperties:
 
     def keys(self) -> list[Key]:
         return list(self.nanos)
+
+    def has_negative(self) -> bool:
+        return any(nanos < 0 for nanos in self.nanos.values())
 
     def differing(self, other: "ResourceProperties") -> list[Key]:
         """The keys whose values differ, or that only one of the two has."""

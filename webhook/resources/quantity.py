@@ -18,7 +18,7 @@ MEBI = 2**20 * ONE
 
 MAX_LENGTH = 64
 MAX_DIGITS = 30  # before the point; the API server's own arithmetic ends at 19
-_TOO_LARGE = 10**MAX_DIGITS * ONE
+TOO_LARGE: int = 10**MAX_DIGITS * ONE
 _BYTES = ("memory", "ephemeral-storage", "hugepages-")
 LARGEST = (2**63 - 1) * ONE  # the API server counts in 64 bits, and caps binary spellings here
 
@@ -80,7 +80,7 @@ def parse_quantity(quantity: Quantity) -> int:
         nanos = -(-nanos // 10 ** min(-power, 2 * MAX_LENGTH))
     if suffix in _BINARY:
         nanos = min(nanos, LARGEST)
-    elif nanos >= _TOO_LARGE:
+    elif nanos >= TOO_LARGE:
         raise QuantityTooLargeError(f"{quoted(text)} is too large: the limit is 1e{MAX_DIGITS}")
     return -nanos if sign == "-" else nanos
 
@@ -98,6 +98,7 @@ def parse_fraction(text: str) -> Nanos:
     return exact(int(whole + decimals) * ONE * 10 ** max(power, 0), denominator * 10 ** max(-power, 0))
 
 
+@lru_cache(maxsize=4096)
 def format_quantity(nanos: Nanos, resource: str = "memory") -> str:
     """The spelling with the smallest whole number before its suffix. Only bytes get `Ki` to `Ei`."""
     if not isinstance(nanos, int):

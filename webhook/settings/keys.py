@@ -67,6 +67,14 @@ _EXTENDED = re.compile(
     r"((?:[a-z0-9]+(?:-+[a-z0-9]+)*\.)*[a-z0-9]+(?:-+[a-z0-9]+)*)[_/]([a-z0-9](?:[\w.-]{0,61}[a-z0-9])?)",
     re.IGNORECASE | re.ASCII,
 )
+# Mistyped keys that would read as an extended resource, such as `request/memory` or `cpu/fraction`.
+_ACCIDENT = re.compile(
+    r"^(requests?|limits?|min|max|minimum|maximum|step)[-_./]"
+    r"|^(cpus?|mem|memory|ephemeral|ephemeral-storage|hugepages)(-[^._/]*)?[_/]"
+    r"|^[^._/]+_(com|io|org|ai|sh)_"
+    r"|[-_./]fraction$",
+    re.IGNORECASE | re.ASCII,
+)
 _SYNONYMS = {
     "max": "maximum",
     "min": "minimum",
@@ -87,25 +95,34 @@ def container_resource(text: str) -> str | None:
     if match := _PAGES.fullmatch(text):
         return f"{HUGE_PAGES}{match[1]}{match[2].upper()}i"
     match = _EXTENDED.fullmatch(text)
-    # `request-cpu_fraction` is a slip, not the resource `cpu/fraction`.
-    if match and match[2].lower() != "fraction" and match[1].lower() != "ephemeral":
-        return f"{match[1].lower()}/{match[2]}"
-    return None
+    return f"{match[1].lower()}/{match[2]}" if match and not _ACCIDENT.search(text) else None
 
 
 @lru_cache(maxsize=1024)
 def parse_key(container: str, text: str) -> SettingKey:
     if len(container) + len(text) > MAX_KEY_LENGTH:
         raise SettingError(f"a key has at most {MAX_KEY_LENGTH} characters")
+    key = _match_form(text.strip(), container)
+    if key is None:
+        raise SettingError("unknown key" + _suggestion(text))
+    if container and not key.slot.resource:
+        raise SettingError(f"{key.slot.verb} is for the whole pod; drop the container's name")
+    return key
+
+
+def _match_form(text: str, container: str = "") -> SettingKey | None:
     for form, (verb, side) in FORMS.items():
-        match = _PATTERNS[form].fullmatch(text.strip())
-        resource = match and (container_resource(match[1]) if match.groups() else "")
-        if resource is None:
-            continue
-        if container and not resource:
-            raise SettingError(f"{verb} is for the whole pod; drop the container's name")
-        return SettingKey(Slot(container, verb, side, resource), form.endswith("-fraction"))
-    raise SettingError("unknown key" + _suggestion(text))
+        if match := _PATTERNS[form].fullmatch(text):
+            resource = container_resource(match[1]) if match.groups() else ""
+            if resource is not None:
+                return SettingKey(Slot(container, verb, side, resource), form.endswith("-fraction"))
+    return None
+
+
+def _with_hyphens(text: str) -> str:
+    """The words around an extended resource, as a key spells them."""
+    text = re.sub(r"(?i)\b(request|limit)s?[-_.]", r"\1-", text)
+    return re.sub(r"(?i)[_.]fraction$", "-fraction", text)
 
 
 def _suggestion(text: str) -> str:
@@ -116,8 +133,10 @@ def _suggestion(text: str) -> str:
     words = [_SYNONYMS.get(word, word) for word in re.split(r"[-_.]", text.lower())]
     known = {" ".join(sorted(key.lower().split("-"))): key for key in _common_keys()}
     close = get_close_matches(" ".join(sorted(words)), known, n=1, cutoff=0.7)
-    if "gpu" in words and "com" not in words:
+    if "gpu" in words and ".com" not in text:
         return "; an extended resource is written like nvidia.com_gpu"
+    if "." in text and (fixed := _with_hyphens(text)) != text and _match_form(fixed):
+        return f"; did you mean {fixed}?"
     verb, _, rest = text.partition("-")
     if "." in rest and container_resource(rest) and verb.lower() in _SYNONYMS:
         return f"; did you mean {_SYNONYMS[verb.lower()]}-{rest}?"

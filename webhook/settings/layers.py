@@ -1,26 +1,22 @@
 """Where settings come from: a pod's annotations under each prefix, a policy, an override."""
 
 import zlib
-from collections.abc import Mapping
-from functools import lru_cache
-from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Final, NamedTuple
 
 import msgspec
+from cachetools import LRUCache, cached
 
 from webhook.model.names import ORIGINAL_PREFIX, PREFIX
 from webhook.model.objects import Override, PolicySpec
-from webhook.resources import quoted
+from webhook.resources import Frozen, quoted
 from webhook.settings.keys import SettingError, SettingKey, Slot, parse_key
 
-if TYPE_CHECKING:
-    from webhook.settings.parse import Settings
-
-MAX_KEYS = 256
-MAX_PROBLEMS = 5
-_MAX_MERGED = 4
-_OUTPUTS = {prefix + name for prefix in (PREFIX, ORIGINAL_PREFIX) for name in ("status", "declared")}
-_MAX_REMEMBERED = 2048  # characters of settings; longer ones would make the cache large
+MAX_KEYS: Final = 256
+MAX_PROBLEMS: Final = 5
+CACHE_BYTES: Final = 2**20
+_BYTES_PER_SETTING: Final = 1024  # beside its text, once parsed
+_OUTPUTS: Final = {prefix + name for prefix in (PREFIX, ORIGINAL_PREFIX) for name in ("status", "declared")}
 
 
 class Setting(NamedTuple):
@@ -29,54 +25,40 @@ class Setting(NamedTuple):
     """The key as its author wrote it."""
     value: str
 
-    def __str__(self) -> str:
-        return _setting(self.spelling, self.value)
 
-
-class Layer(msgspec.Struct, gc=False):
-    entries: dict[Slot, Setting] = {}
-    problems: list[str] = []
-    parsed: "Settings | None" = None
-    """Kept by `parse_settings`. Pods of one workload or one policy share their layer."""
-    _merged: dict[int, tuple["Layer", "Layer"]] = {}
-    """Results of `over`, each with its lower layer, which keeps that `id` in use."""
+class Layer(Frozen):
+    settings: tuple[Setting, ...] = ()
+    problems: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
-        return bool(self.entries or self.problems)
-
-    def add(self, container: str, name: str, spelling: str, value: str) -> None:
-        if len(self.entries) >= MAX_KEYS:
-            self.problems[:] = [f"more than {MAX_KEYS} settings"]
-            return
-        if len(self.problems) >= MAX_PROBLEMS:  # a suggestion is slow to find
-            return
-        try:
-            entry = Setting(parse_key(container, name), spelling, value)
-        except SettingError as error:
-            self.problems.append(f"{_setting(spelling, value)}: {error}")
-            return
-        if (other := self.entries.setdefault(entry.key.slot, entry)) is not entry:
-            self.problems.append(f"{other} and {entry} set the same thing; keep one")
+        return bool(self.settings or self.problems)
 
     def digest(self) -> str:
-        """Stored in the record. Changing how it is made costs each pod its tolerance of wobble once."""
-        settings = sorted([msgspec.json.encode((entry.key, entry.value)) for entry in self.entries.values()])
+        """Stored in the record and in halts, so equal settings must keep their digest in every release."""
+        settings = sorted([msgspec.json.encode((each.key, each.value)) for each in self.settings])
         return f"{zlib.crc32(b''.join(settings)):08x}"
 
     def over(self, lower: "Layer") -> "Layer":
-        """A shared bound in this layer also hides the one-sided bounds below it."""
-        if not self:
-            return lower
-        if id(lower) not in self._merged:
-            if len(self._merged) >= _MAX_MERGED:
-                self._merged.clear()
-            shown = {
-                slot: each
-                for slot, each in lower.entries.items()
-                if slot._replace(side=None) not in self.entries
-            }
-            self._merged[id(lower)] = (lower, Layer(shown | self.entries, lower.problems + self.problems))
-        return self._merged[id(lower)][1]
+        """A shared bound in this layer also hides the bounds for requests or limits alone below it."""
+        if not (self and lower):
+            return self or lower
+        slots = {each.key.slot for each in self.settings}
+        shown = [
+            each
+            for each in lower.settings
+            if slots.isdisjoint((each.key.slot, each.key.slot._replace(side=None)))
+        ]
+        return Layer((*shown, *self.settings), lower.problems + self.problems)
+
+    def weight(self) -> int:
+        """About the bytes that it keeps alive in a cache."""
+        texts = sum([len(each.spelling) + len(each.value) for each in self.settings])
+        return texts + _BYTES_PER_SETTING * (len(self.settings) + len(self.problems) + 1)
+
+
+def spelled(spelling: str, value: str) -> str:
+    """A setting, for a message."""
+    return f"{quoted(spelling, 120)[1:-1]}={quoted(value)}"
 
 
 def split_annotation(annotation: str) -> tuple[str, str, str] | None:
@@ -90,34 +72,59 @@ def split_annotation(annotation: str) -> tuple[str, str, str] | None:
 
 
 def annotation_layer(annotations: Mapping[str, str]) -> Layer:
-    items = [item for item in annotations.items() if PREFIX in item[0] or ORIGINAL_PREFIX in item[0]]
-    if not _OUTPUTS.isdisjoint(annotations):
-        items = [item for item in items if item[0] not in _OUTPUTS]
-    is_short = sum(map(len, chain.from_iterable(items))) <= _MAX_REMEMBERED
-    return (_layer_of if is_short else _layer_of.__wrapped__)(tuple(items))
+    ours = [
+        (key, value)
+        for key, value in annotations.items()
+        if (PREFIX in key or ORIGINAL_PREFIX in key) and key not in _OUTPUTS
+    ]
+    return _annotation_layer(tuple(ours))[0]
 
 
-@lru_cache(maxsize=128)
-def _layer_of(annotations: tuple[tuple[str, str], ...]) -> Layer:
-    ours, original = Layer(), Layer()
+@cached(LRUCache(CACHE_BYTES, getsizeof=lambda entry: entry[1]))
+def _annotation_layer(annotations: tuple[tuple[str, str], ...]) -> tuple[Layer, int]:
+    """With its weight in the cache, which counts the annotations too: the key keeps the bad ones alive."""
+    given: dict[str, list[tuple[str, str, str, str]]] = {PREFIX: [], ORIGINAL_PREFIX: []}
     for annotation, value in annotations:
-        if setting := split_annotation(annotation):
-            container, prefix, name = setting
-            (ours if prefix is PREFIX else original).add(container, name, annotation, value)
-    return ours.over(original) if original else ours
+        if parts := split_annotation(annotation):
+            container, prefix, name = parts
+            given[prefix].append((container, name, annotation, value))
+    layer = _layer_of(given[PREFIX]).over(_layer_of(given[ORIGINAL_PREFIX]))
+    return layer, layer.weight() + sum([len(key) + len(value) for key, value in annotations])
 
 
 def policy_layer(part: PolicySpec | Override, path: str) -> Layer:
     """`path` leads to `part`, and names its keys in messages."""
-    layer = Layer()
     sections = [("", f"{path}settings.", part.settings)]
     sections += [(name, f"{path}containers.{name}.", keys) for name, keys in part.containers.items()]
-    for container, section, settings in sections:
-        for name, value in settings.items():
-            text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
-            layer.add(container, name, section + name, text)
-    return layer
+    return _layer_of(
+        (
+            container,
+            name,
+            section + name,
+            value if isinstance(value, str) else msgspec.json.encode(value).decode(),
+        )
+        for container, section, settings in sections
+        for name, value in settings.items()
+    )
 
 
-def _setting(spelling: str, value: str) -> str:
-    return f"{quoted(spelling, 120)[1:-1]}={quoted(value)}"
+def _layer_of(given: Iterable[tuple[str, str, str, str]]) -> Layer:
+    """From the container, the key, the key as it was spelled, and the value of each setting."""
+    settings: dict[Slot, Setting] = {}
+    problems: list[str] = []
+    for container, name, spelling, value in given:
+        if len(settings) >= MAX_KEYS:
+            return Layer(problems=(f"more than {MAX_KEYS} settings",))
+        if len(problems) >= MAX_PROBLEMS:  # a suggestion is slow to find
+            break
+        try:
+            key = parse_key(container, name)
+        except SettingError as error:
+            problems.append(f"{spelled(spelling, value)}: {error}")
+            continue
+        if other := settings.get(key.slot):
+            both = f"{spelled(other.spelling, other.value)} and {spelled(spelling, value)}"
+            problems.append(f"{both} set the same thing; keep one")
+        else:
+            settings[key.slot] = Setting(key, spelling, value)
+    return Layer(tuple(settings.values()), tuple(problems))

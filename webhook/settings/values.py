@@ -1,45 +1,33 @@
-"""The values of settings: fractions, amounts, formulas and words."""
+"""The values of settings."""
 
 import re
 from difflib import get_close_matches
 from enum import StrEnum
 from functools import lru_cache
+from typing import Final
 
-import msgspec
-
-from webhook.model.names import CPU, HUGE_PAGES, MEMORY, OVERCOMMITTED, STORAGE
+from webhook.model.names import MEMORY, OVERCOMMITTED, STORAGE
 from webhook.model.validation import grain
 from webhook.resources import (
     LIMITS,
     ONE,
+    REQUESTS,
+    Frozen,
     Nanos,
     QuantityError,
-    format_fraction,
     format_quantity,
     parse_fraction,
-    parse_quantity,
     quoted,
 )
+from webhook.settings.amounts import comma_fix, parse_amount, parse_share, parse_size
+from webhook.settings.formulas import Formula, formula_of, parse_formula
 from webhook.settings.keys import SettingError, SettingKey, Verb, container_resource
 
-MAX_VALUE_LENGTH = 1024
-MAX_PAUSE_SECONDS = 24 * 3600
-_LARGEST_SLIP = 65536 * ONE  # a maximum of so few bytes has lost its unit, and would starve the container
+MAX_VALUE_LENGTH: Final = 1024
+MAX_PAUSE_SECONDS: Final = 24 * 3600
 
 
-class Formula(msgspec.Struct, frozen=True, gc=False):
-    """A share of the basis, plus an amount, plus an amount per unit of some of the node's resources."""
-
-    share: Nanos = 0
-    amount: int = 0
-    rates: tuple[tuple[str, int], ...] = ()
-
-    @property
-    def follows_node(self) -> bool:
-        return bool(self.share or self.rates)
-
-
-class Factor(msgspec.Struct, frozen=True, gc=False):
+class Factor(Frozen):
     """`2x request`."""
 
     nanos: Nanos
@@ -56,40 +44,34 @@ class Basis(StrEnum):
     NUMA_ZONE = "numa-zone"
 
 
-class ShareOf(msgspec.Struct, frozen=True, gc=False):
+class ShareOf(Frozen):
     resource: str
 
 
-Value = Formula | Factor | Word | Basis | ShareOf | frozenset[str] | bool | int
+SettingValue = Formula | Factor | Word | Basis | ShareOf | frozenset[str] | bool | int
 
 _FLAGS = re.IGNORECASE | re.ASCII
-# A plus sign ends a term unless it belongs to an exponent, as in 1e+3.
-_TERM = re.compile(
-    r"\s*(?P<amount>\+?[^\s+%]*(?:(?<=[0-9.]e)\+[0-9]+)?)(?P<percent>\s*%)?(?:\s+per\s+(?P<per>[^\s+]+))?\s*",
-    _FLAGS,
-)
 _FACTOR = re.compile(r"([0-9.,]+)\s*x\s*requests?", _FLAGS)
 _SHARE_OF = re.compile(r"share\s+of\s+(\S+)", _FLAGS)
-_NUMBER_AND_UNIT = re.compile(r"([0-9]*\.?[0-9]+)\s*([kmgtp])(i?)b?", _FLAGS)
 _DURATION = re.compile(r"0|(?:([0-9]+)h)?(?:([0-9]+)m)?(?:([0-9]+)s)?", _FLAGS)
 _CONTAINER_NAME = re.compile(r"[a-z0-9](?:[a-z0-9-]*[a-z0-9])?")
 
 
 @lru_cache(maxsize=1024)
-def parse_value(key: SettingKey, text: str) -> Value:
+def parse_value(key: SettingKey, text: str) -> SettingValue:
     if len(text) > MAX_VALUE_LENGTH:
         raise SettingError(f"a value has at most {MAX_VALUE_LENGTH} characters")
     text = text.strip()
     _, verb, side, resource = key.slot
+    # Huge pages and extended resources are sized as requests, since their limit equals the request.
+    sized = (side if side and resource in OVERCOMMITTED else REQUESTS, resource)
     if key.is_fraction:
-        return Formula(_share(text))
+        return formula_of(sized, parse_share(text))
     match verb:
         case Verb.SIZE:
-            return _relation(text, side is LIMITS) or parse_formula(text, resource)
-        case Verb.MINIMUM:
-            return _amount(text, resource)
-        case Verb.MAXIMUM:
-            return _maximum(text, resource)
+            return _derived_limit(text, side is LIMITS) or parse_formula(text, sized, is_limit=side is LIMITS)
+        case Verb.MINIMUM | Verb.MAXIMUM:
+            return parse_size(text, resource, is_cap=verb is Verb.MAXIMUM)
         case Verb.STEP:
             return _step(text, resource)
         case Verb.EXCLUDE:
@@ -102,108 +84,33 @@ def parse_value(key: SettingKey, text: str) -> Value:
             return _seconds(text)
 
 
-def parse_formula(text: str, resource: str) -> Formula:
-    share: Nanos = 0
-    amount, position = 0, 0
-    rates: dict[str, int] = {}
-    while term := _TERM.match(text, position):
-        position = term.start("amount")
-        try:
-            if not term["amount"]:
-                raise SettingError("expected a quantity or a percentage")
-            if term["percent"]:
-                share += _share(term["amount"] + "%")
-                if term["per"]:
-                    raise SettingError("a percentage cannot be per something; use a quantity")
-            elif term["per"]:
-                rate = _amount(term["amount"], resource)
-                position = term.start("per")
-                per = _node_resource(term["per"])
-                rates[per] = rates.get(per, 0) + rate
-            else:
-                amount += _amount(term["amount"], resource)
-            position = term.end()
-            if position == len(text):
-                break
-            if text[position] != "+":
-                fix = _spelling_fix(text[term.start("amount") :].partition("+")[0].strip(), resource)
-                raise SettingError(
-                    f"expected '+' or 'per RESOURCE' before {quoted(text[position:], 16)}{fix}"
-                )
-        except SettingError as error:
-            raise SettingError(f"at character {position + 1}, {error}") from None
-        position += 1
-    return Formula(share, amount, tuple(rates.items()))
-
-
-def _share(text: str) -> Nanos:
-    try:
-        share = parse_fraction(text)
-    except QuantityError as error:
-        raise SettingError(f"{error}{_comma_fix(text) or '; write 0.05, 5% or 1/20'}") from None
-    if not 0 < share <= ONE:
-        percentage = ONE < share <= 100 * ONE and not {"%", "/"} & set(text)
-        raise SettingError(
-            "a share is above 0 and up to 1" + (f"; did you mean {text}%?" if percentage else "")
-        )
-    return share
-
-
-def _amount(text: str, resource: str) -> int:
-    try:
-        nanos = parse_quantity(text)
-    except QuantityError as error:
-        raise SettingError(f"{error}{_comma_fix(text) or _spelling_fix(text, resource)}") from None
-    if nanos < 0:
-        raise SettingError(f"{text} is negative")
-    if resource == CPU:
-        if text[-1] in "MGTPEi":
-            raise SettingError(f"{text} is a unit of memory; did you mean {text.rstrip('KMGTPEi')}m?")
-    elif resource in (MEMORY, STORAGE) or resource.startswith(HUGE_PAGES):
-        if text[-1] == "m":
-            size = "half a byte" if 2 * nanos == ONE else f"{format_fraction(nanos)} bytes"
-            raise SettingError(f"{text} is {size}; did you mean {text[:-1]}Mi?")
-        if 0 < nanos < ONE:
-            raise SettingError(
-                f"{text} is less than a byte; did you mean {format_fraction(nanos * 100)}%, or a unit?"
-            )
-    return nanos
-
-
-def _maximum(text: str, resource: str) -> int:
-    nanos = _amount(text, resource)
-    if resource in (MEMORY, STORAGE) and text.isdecimal() and 0 < nanos <= _LARGEST_SLIP:
-        raise SettingError(f"that is {text} bytes; did you mean {text}Mi?")
-    return nanos
-
-
 def _step(text: str, resource: str) -> int:
-    step, finest = _amount(text, resource), grain(resource)
+    step, finest = parse_amount(text, resource), grain(resource)
     if not step or step % finest:
         whole = "a byte" if resource in (MEMORY, STORAGE) else format_quantity(finest, resource)
         raise SettingError(f"a step is above 0 and a multiple of {whole}")
     return step
 
 
-def _relation(text: str, is_limit: bool) -> Factor | Word | None:
+def _derived_limit(text: str, is_limit: bool) -> Factor | Word | None:
     """A limit that follows from the request, or no limit."""
-    relation: Factor | Word
+    derived: Factor | Word
     if text[:1].isalpha():
         if not is_limit and text.lower() not in tuple(Word):
             return None
-        relation = Word(_choice(text, tuple(Word), ", '2x request' or a formula"))
+        derived = Word(_choice(text, tuple(Word), ", '2x request' or a formula"))
     elif match := _FACTOR.fullmatch(text):
         try:
-            relation = Factor(parse_fraction(match[1]))
+            derived = Factor(parse_fraction(match[1]))
         except QuantityError:
-            raise SettingError(f"{quoted(match[1])} is not a number{_comma_fix(text)}") from None
-        if relation.nanos < ONE:
+            raise SettingError(f"{quoted(match[1])} is not a number{comma_fix(text)}") from None
+        if derived.nanos < ONE:
             raise SettingError("a limit is at least 1x request")
     else:
         return None
     if not is_limit:
         raise SettingError("only a limit can be set so")
-    return relation
+    return derived
 
 
 def _basis(text: str) -> Basis | ShareOf:
@@ -214,17 +121,6 @@ def _basis(text: str) -> Basis | ShareOf:
             f"{quoted(match[1])} is not a resource that a pod asks for, such as nvidia.com/gpu"
         )
     return Basis(_choice(text, tuple(Basis), " or 'share of RESOURCE'"))
-
-
-def _node_resource(text: str) -> str:
-    if text.lower() == "pods" or text.startswith("attachable-volumes-"):
-        return text.lower()
-    if resource := container_resource(text):
-        return resource
-    # It would count 0 on every node, and give a wrong size in silence.
-    close = get_close_matches(text.lower(), ("pods", *OVERCOMMITTED), n=1, cutoff=0.7)
-    fix = f"did you mean {close[0]}?" if close else "write cpu, pods or one like nvidia.com/gpu"
-    raise SettingError(f"no node has a resource {quoted(text)}; {fix}")
 
 
 def _seconds(text: str) -> int:
@@ -252,23 +148,3 @@ def _choice(text: str, words: tuple[str, ...], more: str = "") -> str:
         return text.lower()
     close = get_close_matches(text.lower(), words, n=1)
     raise SettingError(f"did you mean {close[0]}?" if close else f"write {', '.join(words)}{more}")
-
-
-def _comma_fix(text: str) -> str:
-    if not re.fullmatch(r"[0-9]+,[0-9]+[A-Za-z0-9 %/]{0,12}", text):
-        return ""
-    thousands = re.match(r"[1-9][0-9]*,[0-9]{3}(?![0-9])", text)
-    return f"; did you mean {text.replace(',', '' if thousands else '.')}?"
-
-
-def _spelling_fix(text: str, resource: str) -> str:
-    if re.fullmatch(r"[0-9]+/[0-9]+", text):
-        return "; a ratio belongs in a key that ends in -fraction"
-    match = _NUMBER_AND_UNIT.fullmatch(text)
-    if not match:
-        return ""
-    number, letter, binary = match[1], match[2].upper(), match[3]
-    if resource == CPU:
-        return f"; did you mean {number}m?" if letter == "M" else ""
-    decimal = "" if binary else f"{number}{letter.replace('K', 'k')} or "
-    return f"; did you mean {decimal}{number}{letter}i?"

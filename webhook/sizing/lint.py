@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator
 
-from webhook.model.names import LABEL, opt_in
+from webhook.model.names import CLUSTER_NODES, LABEL, TIER, opt_in
 from webhook.model.notes import Note, Reason
 from webhook.model.objects import Pod, PolicySpec, Workload
-from webhook.model.pods import long_running
 from webhook.model.state import ClusterState
-from webhook.resources import POD_MAXIMUM, REQUESTS, quoted
+from webhook.resources import REQUESTS, quoted
 from webhook.settings.layers import split_annotation
 from webhook.settings.parse import Settings, bad_settings
 from webhook.settings.policies import Policy
-from webhook.settings.values import Formula
-from webhook.sizing.members import absent_container_note
 from webhook.sizing.pod import prepare
+from webhook.sizing.rules.containers import absent_notes
 
 KARPENTER_LABEL = "karpenter.sh/nodepool"
 
@@ -41,15 +39,11 @@ def workload_notes(workload: Workload, namespace: str, state: ClusterState) -> l
         notes.append(Note(Reason.NO_LABEL, message))
     if prepared.obstacle:
         notes.append(prepared.obstacle)
-    names = {container.name for container in long_running(template.spec)}
     variants = [prepared.settings_of(variant) for variant in prepared.variants()]
     for settings in variants:
-        notes += [*settings.problems, *settings.notes]
-        for scope in settings.scopes:
-            if scope.container and scope.container not in names:
-                notes.append(absent_container_note(template.spec, scope.container))
+        notes += [*settings.problems, *settings.notes, *absent_notes(template.spec, settings)]
     notes += _unknown_per(variants, state)
-    if workload.kind == "DaemonSet":
+    if workload.kind == "DaemonSet" and TIER not in workload.metadata.labels:
         notes += _unbounded_under_karpenter(variants, state)
     return list(dict.fromkeys(notes))
 
@@ -69,7 +63,7 @@ def _misplaced(workload: Workload, template: Pod) -> Iterator[Note]:
 
 
 def _unknown_per(variants: list[Settings], state: ClusterState) -> Iterator[Note]:
-    unknown = {per for settings in variants for per in settings.per_resources}
+    unknown = {per for settings in variants for per in settings.per_resources} - {CLUSTER_NODES}
     for shape in {node.shape for node in state.nodes.values()} if unknown else ():
         unknown -= {resource for resource, nanos in shape.allocatable.items() if nanos}
     for per in sorted(unknown) if state.nodes else ():
@@ -78,17 +72,13 @@ def _unknown_per(variants: list[Settings], state: ClusterState) -> Iterator[Note
 
 def _unbounded_under_karpenter(variants: list[Settings], state: ClusterState) -> Iterator[Note]:
     unbounded = {
-        resource: None
+        rule.key[1]: None
         for settings in variants
-        for _, side, rules in settings.rules()
-        for resource, method in rules.methods.items()
-        if side is REQUESTS
-        and isinstance(method, Formula)
-        and method.follows_node
-        and (POD_MAXIMUM, resource) not in rules.bounds.nanos
+        for rule in settings.all_rules()
+        if rule.key[0] is REQUESTS and rule.follows_node and rule.maximum is None
     }
     if unbounded and any(KARPENTER_LABEL in node.labels for node in state.nodes.values()):
         for resource in unbounded:
             cause = "Karpenter takes the newest pod's size for every instance type"
-            fix = f"set maximum-{resource.replace('/', '_')}"
+            fix = f"split it with `nodeshare tiers`, or set maximum-request-{resource.replace('/', '_')}"
             yield Note(Reason.KARPENTER, f"the {resource} request has no maximum, and {cause}; {fix}")

@@ -1,39 +1,96 @@
-"""What sizing returns."""
+"""What sizing and its steps return."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
+from typing import Final
 
-import msgspec
+from msgspec.structs import replace
 
-from webhook.model.names import CPU
 from webhook.model.nodes import Amounts
 from webhook.model.notes import Note, Reason, one_line
-from webhook.model.pods import POD_LEVEL, Qos, Sizes, copied, long_running, qos_class
-from webhook.model.validation import violation
-from webhook.resources import LIMITS, ONE, REQUESTS, SIDES
+from webhook.model.pods import Sizes, with_resource
+from webhook.model.record import Record, record_of
+from webhook.resources import Frozen, Nanos, ResourceProperties
 from webhook.settings.parse import Settings
-from webhook.sizing.pod import PreparedPod
+from webhook.sizing.inputs import Group, Weights
 
-MAX_NOTES = 8
-STATUS_WIDTH = 1024
-ANY_NODE = "the smallest eligible node"
+MAX_NOTES: Final = 8
+STATUS_WIDTH: Final = 1024
+ANY_NODE: Final = "the smallest eligible node"
 
 
-class Result(msgspec.Struct, gc=False):
-    sized: bool
-    """False where every resource stays as declared."""
+class UnsizableError(Exception):
+    """One resource, or the whole pod, has to stay as declared."""
+
+    def __init__(self, reason: Reason, cause: str) -> None:
+        super().__init__(cause)
+        self.reason = reason
+
+
+class Target(Frozen):
+    """What a rule asks for before any bound, and the weights to split it by."""
+
+    total: ResourceProperties
+    """Empty where it asks for nothing."""
+    weights: Weights
+    is_declared: bool = False
+    """The total is what the containers declare, so only a minimum or a maximum moves it."""
+    notes: list[Note] = []
+
+
+class Budget(Frozen):
+    nanos: int
+    unit: int
+    notes: list[Note]
+
+
+class Step(Frozen):
+    """One rule, applied."""
+
+    group: Group
+    sizes: Sizes
+    """Of the whole pod, afterwards."""
+    notes: list[Note]
+    """Each bound that moved a value has one."""
+    asked: Nanos | None = None
+    """Before the minimum, the maximum and all other bounds."""
+    budget: int | None = None
+    """None where nothing was split."""
+
+
+class Result(Frozen):
     declared: Sizes
     wanted: Sizes
     notes: tuple[Note, ...] = ()
     policy: str = ""
+    settings: Settings = Settings()
     resources: frozenset[str] = frozenset()
     """The resources that were sized."""
-    settings: Settings = msgspec.field(default_factory=Settings)
+    unsizable: frozenset[str] = frozenset()
+    """The resources that settings name, and that stay as declared with a note."""
+    steps: tuple[Step, ...] = ()
+    basis: Mapping[str, Nanos] = {}
     node_amounts: Amounts = {}
-    """The node's amounts that the sizes follow from. Empty without a node."""
+    """The node's allocatable of each resource that the settings name. Empty without a node."""
+
+    @property
+    def sized(self) -> bool:
+        return bool(self.resources)
 
     @property
     def outcome(self) -> str:
-        return "sized" if self.sized else "skipped"
+        return "sized" if self.resources else "skipped"
+
+    def record(self, written: Sizes) -> Record:
+        """The record of a pod that was sized like this, and now holds `written`."""
+        return record_of(
+            self.declared,
+            written,
+            settings=self.settings.digest,
+            policy=self.policy,
+            node_amounts=self.node_amounts,
+            resize=self.settings.resize,
+            resize_pause=self.settings.resize_pause,
+        )
 
     def status(self, node: str) -> str:
         """The `nodeshare.io/status` line. `node` is a name, `ANY_NODE`, or empty."""
@@ -41,58 +98,21 @@ class Result(msgspec.Struct, gc=False):
         if self.policy:
             line += f" by policy {self.policy}"
         if self.notes:
-            line += ": " + "; ".join(note.message for note in self.notes)
+            line += ": " + "; ".join([note.message for note in self.notes])
         return one_line(line, STATUS_WIDTH)
 
 
-def skipped(prepared: PreparedPod, notes: Iterable[Note]) -> Result:
-    return conclude(prepared, prepared.declared, notes, sized=False)
+def with_sizes_and_notes(result: Result, wanted: Sizes, notes: Iterable[Note] = ()) -> Result:
+    return replace(result, wanted=wanted, notes=(*result.notes, *notes))
 
 
-def conclude(prepared: PreparedPod, wanted: Sizes, notes: Iterable[Note], *, sized: bool) -> Result:
-    if prepared.record:
-        wanted = _without_harmful_reverts(prepared, wanted)
-    notes = (*notes, *_class_notes(prepared, wanted)) if sized else tuple(notes)
-    return Result(
-        sized, prepared.declared, wanted, notes[:MAX_NOTES], prepared.policy.name if prepared.policy else ""
+def left_as_declared(result: Result, resource: str, reason: Reason, cause: str) -> Result:
+    """Takes back all that was done to one resource, and all that was said of it."""
+    note = Note(reason, f"{resource} stays as declared: {cause}", resource)
+    return replace(
+        result,
+        wanted=with_resource(result.wanted, resource, result.declared),
+        notes=(*[each for each in result.notes if each.resource != resource], note),
+        resources=result.resources - {resource},
+        unsizable=result.unsizable | {resource},
     )
-
-
-def take_resource(sizes: Sizes, resource: str, source: Sizes) -> None:
-    """Both sides of one resource become those of `source`."""
-    for name, size in sizes.items():
-        for side in SIDES:
-            size.take((side, resource), source[name])
-
-
-def _without_harmful_reverts(prepared: PreparedPod, wanted: Sizes) -> Sizes:
-    """Old declared values beside someone's new ones, or under new LimitRanges, may not make a valid pod."""
-    wanted = copied(wanted)
-    changed = set()
-    for name, size in wanted.items():
-        current = prepared.current[name]
-        for key in current.nanos.keys() - size.nanos.keys():
-            side, resource = key
-            copies_limit = side is REQUESTS and (LIMITS, resource) in size.nanos
-            if copies_limit or (name != POD_LEVEL and key in prepared.limits.defaults.nanos):
-                size.take(key, current)  # the API server would default it, and not to what we recorded
-        changed |= {resource for (_, resource), _ in size.nanos.items() ^ current.nanos.items()}
-    for resource in sorted(changed):
-        if violation(prepared.pod.spec, wanted, resource, prepared.limits):
-            take_resource(wanted, resource, prepared.current)
-    return wanted
-
-
-def _class_notes(prepared: PreparedPod, wanted: Sizes) -> Iterator[Note]:
-    before, after = qos_class(prepared.declared), qos_class(wanted)
-    if before is not after:
-        yield Note(Reason.QOS_CHANGED, f"the QoS class changes from {before} to {after}")
-    if before is Qos.GUARANTEED:
-        for container in long_running(prepared.pod.spec):
-            was, now = (
-                sizes[container.name].nanos.get((REQUESTS, CPU), 0) for sizes in (prepared.declared, wanted)
-            )
-            if was and not was % ONE and (now % ONE or after is not before):
-                fix = 'size request and limit alike, with step-cpu: "1"'
-                yield Note(Reason.PINNING_LOST, f"{container.name} loses any pinned cores; {fix}")
-                return

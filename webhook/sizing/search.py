@@ -8,13 +8,12 @@ from webhook.model.nodes import Node
 from webhook.model.notes import Reason
 from webhook.model.pods import pod_totals
 from webhook.model.state import ClusterState
-from webhook.resources import POD_MINIMUM, REQUESTS, Nanos
+from webhook.resources import REQUESTS, Nanos
 from webhook.settings.parse import Settings
 from webhook.settings.values import Basis, ShareOf
-from webhook.sizing.draft import Draft, UnsizableError
 from webhook.sizing.pod import PreparedPod
-from webhook.sizing.result import Result
-from webhook.sizing.rules import draft_on
+from webhook.sizing.result import Result, UnsizableError
+from webhook.sizing.size import finish, size_on
 
 MAX_TRIAL_VALUES = 8192  # containers x resources x trials: about 0.1 s
 
@@ -25,10 +24,10 @@ class Search:
     def __init__(self, prepared: PreparedPod, state: ClusterState) -> None:
         self._prepared = prepared
         self._state = state
-        self._trials: dict[str, Draft | Result | None] = {}
+        self._trials: dict[str, Result | None] = {}
         self._allowance = MAX_TRIAL_VALUES
 
-    def outcomes(self) -> list[Draft | Result]:
+    def outcomes(self) -> list[Result]:
         """Among them is the smallest of each resource, over the nodes that have room for the result."""
         prepared, state = self._prepared, self._state
         eligible = eligible_nodes(prepared.pod.spec, state.nodes.values())
@@ -58,10 +57,9 @@ class Search:
         needs = {
             name: n for (side, name), n in totals.nanos.items() if side is REQUESTS and name not in sized
         }
-        for _, side, rules in settings.rules() if with_minimums else ():
-            for (bound, resource), nanos in rules.bounds.nanos.items():
-                if side is REQUESTS and bound is POD_MINIMUM:
-                    needs[resource] = needs.get(resource, 0) + nanos
+        for rule in settings.all_rules() if with_minimums else ():
+            if rule.key[0] is REQUESTS and rule.minimum is not None:
+                needs[rule.key[1]] = needs.get(rule.key[1], 0) + rule.minimum
         return needs
 
     def _walk(self, resource: str, settings: Settings, nodes: list[Node]) -> None:
@@ -72,7 +70,7 @@ class Search:
             if amounts in given_up_at or any(all(map(operator.le, other, amounts)) for other in sized_at):
                 continue
             outcome = self._trial(node, settings)
-            if isinstance(outcome, Draft) and resource in outcome.given_up:
+            if outcome and resource in outcome.unsizable:
                 given_up_at.add(amounts)
             elif outcome:
                 sized_at.append(amounts)
@@ -93,15 +91,15 @@ class Search:
         columns = [[amounts.get(name, 0) for amounts in source] for source in sources for name in names]
         return sorted(zip(zip(*columns, strict=True), nodes, strict=True), key=operator.itemgetter(0))
 
-    def _trial(self, node: Node, settings: Settings) -> Draft | Result | None:
+    def _trial(self, node: Node, settings: Settings) -> Result | None:
         """None where the sized pod does not fit the node."""
         prepared = self._prepared
         if node.name not in self._trials:
             if self._allowance <= 0:
                 raise UnsizableError(Reason.TOO_LARGE, "too many kinds of node could run it to try them all")
             self._allowance -= len(prepared.declared) * max(len(settings.resources), 1)
-            outcome = draft_on(prepared, node, self._state)
-            sizes = outcome.sizes if isinstance(outcome, Draft) else outcome.wanted
+            outcome = size_on(prepared, node, self._state)
+            sizes = outcome.wanted if outcome.node_amounts else finish(prepared, outcome).wanted
             fits = not lacking(pod_totals(prepared.pod.spec, sizes), node.shape.allocatable)
             self._trials[node.name] = outcome if fits else None
         return self._trials[node.name]

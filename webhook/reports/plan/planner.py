@@ -81,7 +81,7 @@ class Planner:
                 PlanNote(Reason.NO_LABEL, f'pods will not be sized: they have {LABEL}: "false"')
             )
         declared = sizes_of(pod.spec)
-        self._declared = self._outcome(Result(False, declared, declared))
+        self._declared = self._outcome(Result(declared, declared))
         for resource in occupancy.unlisted(self._declared.load.requests):
             message = f"no node lists {resource}, so the room for it is not checked"
             self._notes.append(PlanNote(PlanReason.UNLISTED_RESOURCE, message))

@@ -1,0 +1,156 @@
+"""The one sizing function. The numbers in its comments are those of the rules in docs/sizing.md."""
+
+from typing import Final
+
+from msgspec.structs import replace
+
+from webhook.model.nodes import Amounts, Node
+from webhook.model.notes import Note, Reason
+from webhook.model.pods import POD_LEVEL, Sizes, long_running
+from webhook.model.state import ClusterState
+from webhook.settings.formulas import Formula
+from webhook.settings.parse import Settings
+from webhook.settings.values import Word
+from webhook.sizing.bounds import numa
+from webhook.sizing.inputs import Group, Placement
+from webhook.sizing.pod import PreparedPod
+from webhook.sizing.result import MAX_NOTES, Result, Step, Target, UnsizableError, left_as_declared
+from webhook.sizing.rules import (
+    basis,
+    bounds_alone,
+    budget,
+    check,
+    containers,
+    derived_limits,
+    fit,
+    pod_level,
+    qos,
+    repairs,
+    shared_gpus,
+    split,
+    weights,
+)
+
+UNKNOWN_NODE: Final = "its node is not known"
+
+
+def size(pod: PreparedPod, node: Node | None, state: ClusterState, room: Amounts | None = None) -> Result:
+    """The pod's size on one node. `room` is what other pods leave there, and counts only with `fit`."""
+    return finish(pod, size_on(pod, node, state, room))
+
+
+def size_on(
+    pod: PreparedPod,
+    node: Node | None,
+    state: ClusterState,
+    room: Amounts | None = None,
+    no_node: str = UNKNOWN_NODE,
+) -> Result:
+    """All but `finish`. Without a node only bounds alone apply, and `no_node` says why in the notes."""
+    settings = pod.settings_on(node)
+    if obstacles := _obstacles(pod, settings, node, no_node):
+        return as_declared(pod, settings, obstacles)
+    zones = state.topologies.get(node.name) if node else None
+    try:
+        amounts = basis.basis_of(pod, settings, node, zones) if node else {}
+    except UnsizableError as error:
+        return as_declared(pod, settings, (Note(error.reason, str(error)),))
+    names = [container.name for container in long_running(pod.pod.spec)]
+    placement = Placement(pod.pod.spec, names, pod.declared, settings, pod.limits, node, amounts)
+    start = replace(
+        as_declared(pod, settings, settings.notes + containers.absent_notes(placement.spec, settings)),
+        basis=amounts,
+        node_amounts=basis.node_amounts(settings, node) if node else {},
+    )
+    if not node:
+        start = bounds_alone.without_node(start, no_node)
+    room = room if settings.fit else None
+    result = _apply_rules(placement, start, room)
+    # What the kubelet aligns depends on the QoS class, so NUMA zones are known only from a first result.
+    if zones and zones.single_zone and (exceeded := numa.exceeded_zones(placement, result, zones)):
+        result = _apply_rules(replace(placement, zones=exceeded), start, room)
+    return result
+
+
+def finish(pod: PreparedPod, result: Result) -> Result:
+    wanted = check.without_invalid_reverts(pod, result.wanted) if pod.record else result.wanted
+    notes = (*result.notes, *qos.notes(pod, wanted)) if result.resources else result.notes
+    return replace(result, wanted=wanted, notes=tuple(dict.fromkeys(notes))[:MAX_NOTES])
+
+
+def as_declared(pod: PreparedPod, settings: Settings, notes: tuple[Note, ...]) -> Result:
+    return Result(pod.declared, pod.declared, notes, pod.policy.name if pod.policy else "", settings)
+
+
+def _obstacles(pod: PreparedPod, settings: Settings, node: Node | None, no_node: str) -> tuple[Note, ...]:
+    """Why the whole pod stays as declared."""
+    if pod.obstacle:
+        return (pod.obstacle,)
+    if settings.problems:
+        return settings.problems
+    if not node and len(pod.variants()) > 1:  # the settings themselves depend on the node
+        return (Note(Reason.NO_NODE, no_node),)
+    if not settings.rules or not pod.pod.spec.containers:
+        return (Note(Reason.NOTHING_TO_SIZE, "no setting sizes a resource"),)
+    return ()
+
+
+def _apply_rules(placement: Placement, result: Result, room: Amounts | None) -> Result:
+    """Each resource by itself, then the passes over the whole pod."""
+    for resource in placement.settings.resources:
+        if resource not in result.unsizable:
+            try:
+                result = _size_resource(placement, result, resource)
+            except UnsizableError as error:
+                result = left_as_declared(result, resource, error.reason, str(error))
+    if room is not None:
+        result = fit.shrink(placement, pod_level.cover_containers(placement, result), room)
+    result = shared_gpus.round_to_cards(placement, result)
+    result = pod_level.cover_containers(placement, result)  # 6
+    result = check.keep_valid(placement, result)  # 7
+    result = pod_level.write_defaults(placement, result)  # 6
+    return result if room is None else fit.note_misfits(placement, result, room)
+
+
+def _size_resource(placement: Placement, result: Result, resource: str) -> Result:
+    sizes, notes, steps = result.wanted, list(result.notes), list(result.steps)
+    for rule in placement.settings.rules[resource]:
+        if rule.container and rule.container not in placement.containers:
+            continue
+        group = pod_level.taking_the_budget(placement, containers.group_of(placement, rule))  # 6
+        if not group.sharing:
+            notes.append(containers.nobody_left(resource))
+            continue
+        step = _apply_rule(placement, group, sizes)
+        steps.append(step)
+        notes += step.notes
+        sizes = step.sizes
+        if rule.container:  # later budgets deduct its final size
+            sizes = repairs.repair(placement, sizes, resource, [rule.container])  # 4
+    if len(steps) == len(result.steps):
+        return replace(result, notes=tuple(notes))
+    sizes = repairs.repair(placement, sizes, resource, [name for name in sizes if name != POD_LEVEL])  # 4
+    return replace(
+        result, wanted=sizes, notes=tuple(notes), steps=tuple(steps), resources=result.resources | {resource}
+    )
+
+
+def _apply_rule(placement: Placement, group: Group, sizes: Sizes) -> Step:
+    rule, method = group.rule, group.rule.method
+    if method is Word.NONE:
+        return derived_limits.remove(placement, group, sizes)
+    if isinstance(method, Formula):
+        total = budget.formula_total(placement, group, sizes, method)  # 1
+        target = Target(total, weights.weights_of(placement, group))  # 2
+    elif method is None:
+        target = bounds_alone.target(placement, group, sizes)  # 5
+    else:
+        target = derived_limits.target(placement, group, sizes, method)
+    group = replace(group, weights=target.weights)
+    asked, clamped = target.total.find(rule.key), target.total.clamp(rule.bounds)  # 1
+    if asked is None or (target.is_declared and clamped == target.total):
+        return Step(group, sizes, target.notes, asked)
+    bounded = budget.within_bounds(placement, group, sizes, clamped.amount(rule.key))  # 1
+    sizes, notes = split.split_budget(placement, group, sizes, bounded.nanos, bounded.unit)  # 3
+    sizes, scaled = pod_level.scale_containers(placement, group, sizes, bounded.nanos, bounded.unit)  # 6
+    return Step(group, sizes, [*target.notes, *bounded.notes, *notes, *scaled], asked, bounded.nanos)
