@@ -32,6 +32,24 @@ spec:
         - name: Reason
           type: string
           jsonPath: .status.conditions[?(@.type=="Active")].reason
+        - name: Converged
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Converged")].status
+        - name: Sized
+          type: integer
+          jsonPath: .status.pods.sized
+        - name: Waiting
+          type: integer
+          priority: 1
+          jsonPath: .status.pods.waiting
+        - name: Held
+          type: integer
+          priority: 1
+          jsonPath: .status.pods.held
+        - name: Halted
+          type: integer
+          priority: 1
+          jsonPath: .status.pods.halted
         - name: Age
           type: date
           jsonPath: .metadata.creationTimestamp
@@ -171,8 +189,26 @@ spec:
                 observedGeneration:
                   type: integer
                   format: int64
+                pods:
+                  description: The running and pending pods that get this policy.
+                  type: object
+                  properties:
+                    sized:
+                      description: They have their wanted size.
+                      type: integer
+                    waiting:
+                      description: A resize is due or under way.
+                      type: integer
+                    held:
+                      description: Something keeps them from their wanted size; see nodeshare audit.
+                      type: integer
+                    halted:
+                      description: Their owner's cuts are halted.
+                      type: integer
                 conditions:
-                  description: Valid says whether the settings parse. Active says whether they reach pods.
+                  description: >-
+                    Valid says whether the settings parse. Active says whether they reach pods.
+                    Converged says whether all its pods have their wanted size.
                   type: array
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]
