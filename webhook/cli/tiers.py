@@ -60,6 +60,10 @@ def tiers(
     with opened_or_empty(kubeconfig, context, snapshot, optional=bool(new_nodes)) as source:
         manifests = Files(filenames, namespace or source.namespace, recursive)
         found = tiers(source, manifests, by.strip(), most, new_nodes)
+    if steps and not all(each.switch.known for each in found):
+        raise typer.BadParameter(
+            "it needs a cluster, or a snapshot with its DaemonSets and Pods", param_hint="--steps"
+        )
     rewrite = Rewrite(manifests.texts, found, manifests.namespace)
     for line in lines(found, steps=steps):
         warn(line)

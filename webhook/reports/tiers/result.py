@@ -29,6 +29,8 @@ class Switch(msgspec.Struct):
     """How many of them change their DaemonSet."""
     field_manager: str
     """The tool that applies the original on the server, such as `helm`; empty if none does."""
+    known: bool
+    """False where the source does not say what runs."""
 
 
 class TieredDaemonSet(msgspec.Struct):

@@ -39,13 +39,13 @@ class Split(NamedTuple):
 
 def best_ranges(demands: dict[str, Demand], cost: Cost, most: int) -> Split | None:
     """The cheapest split in which each tier takes neighbours in the order of `demands`."""
-    values, each = list(demands), list(demands.values())
+    each = list(demands.values())
 
     def runs(first: int) -> Iterator[tuple[int, Demand]]:
         for length, demand in enumerate(accumulate(each[first:], Demand.joined), 1):
             yield (2**length - 1) << first, demand
 
-    return _cheapest([frozenset([value]) for value in values], runs, cost, most)
+    return _cheapest(list(demands), runs, cost, most)
 
 
 def best_lists(demands: dict[str, Demand], cost: Cost, most: int) -> Split | None:
@@ -53,14 +53,16 @@ def best_lists(demands: dict[str, Demand], cost: Cost, most: int) -> Split | Non
     alike: dict[tuple[float, ...], list[str]] = {}
     for value, demand in demands.items():
         alike.setdefault(demand.wanted, []).append(value)
-    if len(alike) <= MAX_EXHAUSTIVE:
-        best = _of_all_splits(demands, list(map(frozenset, alike.values())), cost, most)
+    sizes = {values[0]: joined(demands, values) for values in alike.values()}
+    if len(sizes) <= MAX_EXHAUSTIVE:
+        best = _of_all_splits(sizes, cost, most)
     else:
-        found = (_improved(each, demands, cost) for each in _in_orders(demands, cost, most))
+        found = (_improved(each, sizes, cost) for each in _in_orders(sizes, cost, most))
         best = min(found, key=lambda split: (split.cost, split.tiers), default=None)
     if best is None:
         return None
-    groups = sorted(best.groups, key=lambda group: _one_pod(joined(demands, group), cost))
+    rising = sorted(best.groups, key=lambda group: _one_pod(joined(sizes, group), cost))
+    groups = (frozenset(value for first in group for value in alike[sizes[first].wanted]) for group in rising)
     return best._replace(groups=tuple(groups))
 
 
@@ -72,10 +74,8 @@ def _one_pod(demand: Demand, cost: Cost) -> int:
     return cost(demand._replace(nodes=1)) or 0
 
 
-def _of_all_splits(
-    demands: dict[str, Demand], items: Sequence[frozenset[str]], cost: Cost, most: int
-) -> Split | None:
-    each = [joined(demands, values) for values in items]
+def _of_all_splits(demands: dict[str, Demand], cost: Cost, most: int) -> Split | None:
+    each = list(demands.values())
 
     def subsets(first: int) -> Iterator[tuple[int, Demand]]:
         later = range(first + 1, len(each))
@@ -84,7 +84,7 @@ def _of_all_splits(
                 demand = reduce(Demand.joined, (each[index] for index in others), each[first])
                 yield sum(1 << index for index in (first, *others)), demand
 
-    return _cheapest(items, subsets, cost, most)
+    return _cheapest(list(demands), subsets, cost, most)
 
 
 def _improved(split: Split, demands: dict[str, Demand], cost: Cost) -> Split:
@@ -110,7 +110,7 @@ def _in_orders(demands: dict[str, Demand], cost: Cost, most: int) -> Iterator[Sp
 
 
 def _cheapest(
-    items: Sequence[frozenset[str]],
+    items: Sequence[str],
     groups_from: Callable[[int], Iterable[tuple[int, Demand]]],
     cost: Cost,
     most: int,
@@ -136,5 +136,5 @@ def _cheapest(
     if found := best(2 ** len(items) - 1, most):
         total, count, masks = found
         chosen = ([item for index, item in enumerate(items) if mask >> index & 1] for mask in masks)
-        return Split(total, count, tuple(frozenset[str]().union(*each) for each in chosen))
+        return Split(total, count, tuple(map(frozenset, chosen)))
     return None

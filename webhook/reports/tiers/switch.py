@@ -40,6 +40,8 @@ class Running(msgspec.Struct):
     daemon_sets: list[_DaemonSet] = []
     pods: dict[str, dict[str, str]] = {}
     """By DaemonSet, the node of each pod."""
+    known: bool = False
+    """False for a snapshot that lacks either kind."""
 
     @classmethod
     def read(cls, source: Source, namespace: str) -> "Running":
@@ -49,8 +51,8 @@ class Running(msgspec.Struct):
             if (owner := pod.metadata.owner) and owner.kind == "DaemonSet":
                 running.pods.setdefault(owner.name, {})[pod.metadata.name] = target_node(pod.spec)
 
-        source.read(KINDS["ds"].read_as(_DaemonSet), running.daemon_sets.append, namespace)
-        source.read(PODS, keep, namespace)
+        has_daemon_sets = source.read(KINDS["ds"].read_as(_DaemonSet), running.daemon_sets.append, namespace)
+        running.known = source.read(PODS, keep, namespace) and has_daemon_sets
         return running
 
     def tiers_of(self, name: str) -> list[_DaemonSet]:
@@ -82,7 +84,7 @@ class Running(msgspec.Struct):
                 tier = tier_on.get(node)
                 pods.setdefault((*_labels(tier, template), f"{_GENERATION}-"), []).append(pod)
                 moving += owner != (tier.name if tier else name)
-        return Switch(present, pods, moving, self._applier(name))
+        return Switch(present, pods, moving, self._applier(name), self.known)
 
     def _applier(self, name: str) -> str:
         managers = (
