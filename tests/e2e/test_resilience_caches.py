@@ -7,13 +7,12 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from benchmarks.machine import peak_mib
-from tests.builders import ENABLED, container, pod, policy
+from tests.builders import ENABLED, container, pod
 from tests.e2e.processes import eventually, free_port
 from tests.e2e.render import NAMESPACE
 from tests.e2e.replica import install, serving
 from tests.e2e.resizing import APP, SMALL, TENTH, Space, cpu
-from tests.model.cluster import text
+from tests.model.cluster import large_policy, text
 from webhook.app.caches import Caches
 from webhook.app.tasks import Tasks
 from webhook.cluster.connection import connect
@@ -117,8 +116,8 @@ async def test_the_scheduler_agrees_with_the_shortfall_of_a_pod_that_a_volume_ti
     volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
     space.create(pod({}, container("db", "cpu=2500m"), node=None, labels={}, volumes=volumes), "db")
     async with caches(plane) as (state, _):
-        await until(lambda: text(shortfall(state, state.nodes["disk"])) == "cpu=1500m")
-        smaller = {"spec": {"containers": [{"name": "app", "resources": {"requests": {"cpu": "1500m"}}}]}}
+        await until(lambda: text(shortfall(state, state.nodes["disk"])) == "cpu=140m")
+        smaller = {"spec": {"containers": [{"name": "app", "resources": {"requests": {"cpu": "140m"}}}]}}
         plane.patch("pods/resize", "grown", smaller, space.name, "application/strategic-merge-patch+json")
         await until(lambda: f"{space.name}/db" in state.pods.on("disk"))
         assert text(node_room(state, state.nodes["disk"])).startswith("cpu=0 ")
@@ -151,20 +150,8 @@ async def test_karpenters_crd_may_arrive_later(plane):
         assert abs(state.nodes["n1"].created - time.time()) < 3600
 
 
-def test_a_namespace_with_many_large_policies_stays_within_the_replicas_memory(plane):
-    """Each policy is as large as a valid one can be."""
+def test_policies_past_a_namespaces_limit_are_invalid_until_older_ones_go(plane):
     space = Space(plane)
-
-    def large(number):
-        def containers(override):
-            return {f"container-{override}-{n}": {"request-cpu": f"{number + n + 1}m"} for n in range(30)}
-
-        overrides = [
-            {"nodeSelector": {"matchLabels": {"pool": f"p{n}"}}, "containers": containers(n)}
-            for n in range(64)
-        ]
-        selector = {"matchLabels": {"app": f"app-{number}"}}
-        return policy(TENTH, f"p{number:03}", space.name, selector, overrides=overrides)
 
     def valid():
         listed = plane.kubectl("get", "sizingpolicies", "-n", space.name, "--no-headers").stdout
@@ -174,17 +161,16 @@ def test_a_namespace_with_many_large_policies_stays_within_the_replicas_memory(p
         subject = pod({}, APP, labels=ENABLED | {"app": f"app-{number}"})
         return cpu(plane.create(subject, space.name, dryRun="All"))
 
-    for number in range(150):
-        plane.create(large(number))
+    for number in range(15):
+        plane.create(large_policy(number, space.name))
     with serving(plane, "--no-resize") as replica:
         verdicts = eventually(lambda: (found := valid()) and {*found} == {"True", "False"} and found, 200, 2)
         within = verdicts.count("True")
-        assert within >= 8 and verdicts == ["True"] * within + ["False"] * (150 - within)
-        last = plane.get("sizingpolicies", "p149", space.name)["status"]["conditions"][0]
+        assert within >= 8 and verdicts == ["True"] * within + ["False"] * (15 - within)
+        last = plane.get("sizingpolicies", "p014", space.name)["status"]["conditions"][0]
         assert "use up the limit of 2,000 policies or 1 MiB" in last["message"]
-        assert [size(number) for number in range(150)] == ["400m"] * within + ["100m"] * (150 - within)
-        assert peak_mib(replica.pid) < 200
-        assert replica.metric("nodeshare_invalid_policies") == 150 - within
+        assert [size(number) for number in range(15)] == ["400m"] * within + ["100m"] * (15 - within)
+        assert replica.metric("nodeshare_invalid_policies") == 15 - within
 
         plane.delete("sizingpolicies", "p000", space.name)
         eventually(lambda: size(within) == "400m")

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from tests.builders import NAMESPACE, amounts, container, node, resources
+from tests.builders import NAMESPACE, amounts, container, node, policy, resources
 from webhook.model.live import LivePod
 from webhook.model.objects import NodeObject, ResourceQuota
 from webhook.model.state import ClusterState
@@ -39,6 +39,19 @@ def quota(hard, used="", name="quota", namespace=NAMESPACE, **spec):
         "status": {"hard": amounts(hard), "used": amounts(used)},
     }
     return msgspec.convert({"metadata": {"name": name, "namespace": namespace}, **fields}, ResourceQuota)
+
+
+def large_policy(number, namespace=NAMESPACE):
+    """About as large as a valid one can be. It gives a tenth of the node to the pods of `app-NUMBER`."""
+    overrides = [
+        {
+            "nodeSelector": {"matchLabels": {"pool": f"p{pool}"}},
+            "containers": {f"container-{pool}-{n}": {"request-cpu": f"{number + n + 1}m"} for n in range(30)},
+        }
+        for pool in range(64)
+    ]
+    selector = {"matchLabels": {"app": f"app-{number}"}}
+    return policy({"request-cpu": "10%"}, f"p{number:03}", namespace, selector, overrides=overrides)
 
 
 def cluster(*objects, allocatable="cpu=10", labels=None):

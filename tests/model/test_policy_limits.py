@@ -1,9 +1,12 @@
+import json
 import random
+import tracemalloc
 
 import msgspec
 import pytest
 
-from tests.builders import admit, container, pod, policy
+from tests.builders import ENABLED, Webhook, admit, container, node, pod, policy
+from tests.model.cluster import large_policy
 from webhook.model.objects import OverLimit, SizingPolicy
 from webhook.model.policies import MAX_POLICIES, Policies
 
@@ -64,3 +67,18 @@ def test_a_policys_own_settings_count_again_for_each_override(own, cpu):
     containers = {f"c{n}": {"request-cpu": "1"} for n in range(own - 1)} | {"a": {"request-cpu": "1"}}
     overrides = [{"nodeSelector": {"matchLabels": {"a": "b"}}, "settings": {"fit": "true"}}] * 64
     assert admit(PLAIN, policy({}, containers=containers, overrides=overrides)).requests("cpu") == [cpu]
+
+
+def test_150_large_policies_in_use_take_a_small_part_of_a_replicas_memory():
+    webhook, texts = Webhook(node()), [json.dumps(large_policy(number)) for number in range(150)]
+    tracemalloc.start()
+    try:
+        for each in texts:
+            webhook.state.policies.put(msgspec.json.decode(each, type=SizingPolicy))
+        pods = [pod({}, container("a", "cpu=1m"), labels=ENABLED | {"app": f"app-{n}"}) for n in range(150)]
+        sizes = [webhook.once(each).requests("cpu")[0] for each in pods]
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert sizes == ["400m"] * 13 + ["1m"] * 137
+    assert peak < 30 * 2**20

@@ -37,7 +37,7 @@ class ClusterState:
         self.quotas: Store[ResourceQuota, Quota] = Store(Quota.of)
         self.policies = Policies()
         self.definitions: Store[Object, bool] = Store(lambda each: not each.metadata.deletion_timestamp)
-        """The SizingPolicy CRD, and whether it is there to stay. It is taken to be, until a watch says otherwise."""
+        """Whether the SizingPolicy CRD is there to stay. It counts as such until a watch says otherwise."""
         self.definitions.put(Object(Meta(POLICY_CRD)))
         self.halts: Store[ConfigMap, Halt | None] = Store(Halt.of)
         self.node_claims = NodeClaims()
