@@ -136,6 +136,22 @@ def test_room_follows_the_node_and_is_unknown_until_all_pods_are_listed():
     assert room_for(state, pod, "apps", state.nodes["n1"]).node is None
 
 
+@pytest.mark.parametrize(
+    ("used", "priority", "kind", "left"),
+    [
+        (2, 1, "DaemonSet", 6),
+        (7, 1, "DaemonSet", 2),
+        (9, 1, "DaemonSet", 1),
+        (2, 0, "DaemonSet", 8),
+        (2, 1, "ReplicaSet", 8),
+    ],
+)
+def test_a_daemon_sets_pod_that_could_preempt_keeps_room_for_its_surge_pod(used, priority, kind, left):
+    state = cluster(live("other", f"cpu={used}"))
+    pod = live("new", "cpu=5", declared="cpu=2", owner="agent", kind=kind, priority=priority)
+    assert text(room_for(state, pod, "apps", state.nodes["n1"]).node) == f"cpu={left}"
+
+
 def test_sums_that_follow_changes_equal_sums_made_afresh():
     rng, state, present = random.Random(1), cluster(), {}
     for _ in range(600):

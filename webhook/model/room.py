@@ -31,7 +31,10 @@ def room_for(state: ClusterState, pod: Pod, namespace: str, node: Node | None, n
     quota = quota_room(state, pod, namespace)
     if node is None or not state.pods.whole:
         return Room(None, quota)
-    return Room(node_room(state, node, pod.metadata), quota, launch_ceiling(state, pod, node, now))
+    room, owner = node_room(state, node, pod.metadata), pod.metadata.owner
+    if (pod.spec.priority or 0) > 0 and owner and owner.kind == DAEMON_SET:
+        room = _keeping_a_surge_pod(room, _declared_totals(pod))
+    return Room(room, quota, launch_ceiling(state, pod, node, now))
 
 
 def node_room(state: ClusterState, node: Node, meta: Meta | None = None) -> ResourceProperties:
@@ -100,12 +103,14 @@ def launch_ceiling(state: ClusterState, pod: Pod, node: Node, now: float) -> Res
     owner = meta.owner if 0 < now < node.created + LAUNCH_SECONDS else None
     if not owner or owner.kind != DAEMON_SET or (claim is None and NODE_POOL not in node.labels):
         return ResourceProperties()
-    sizes, daemon_sets = sizes_of(pod.spec), state.pods.daemon_sets
+    daemon_sets = state.pods.daemon_sets
     if state.pods.get(meta.key):  # it has had its share
-        base, sharers = pod_totals(pod.spec, sizes), 0
+        base, sharers = pod_totals(pod.spec, sizes_of(pod.spec)), 0
     else:
-        declared = pod_totals(pod.spec, recover_declared(sizes, read_record(meta.annotations)))
-        base, sharers = daemon_sets.smallest(owner.uid) or declared, daemon_sets.sharers(owner.uid)
+        base, sharers = (
+            daemon_sets.smallest(owner.uid) or _declared_totals(pod),
+            daemon_sets.sharers(owner.uid),
+        )
     ceiling = ResourceProperties()
     for resource, allocatable in node.shape.allocatable.items():
         key = (REQUESTS, resource)
@@ -120,6 +125,16 @@ def fits(requests: ResourceProperties, room: ResourceProperties) -> bool:
         if key[0] is REQUESTS and nanos and nanos > room.nanos.get(key, nanos if key[1] == POD_SLOTS else 0):
             return False
     return True
+
+
+def _keeping_a_surge_pod(room: ResourceProperties, declared: ResourceProperties) -> ResourceProperties:
+    """A rolling update may start the next pod beside this one. It must not preempt because this one grew."""
+    twin = declared.amount
+    return ResourceProperties({key: max(n - twin(key), min(n, twin(key))) for key, n in room.nanos.items()})
+
+
+def _declared_totals(pod: Pod) -> ResourceProperties:
+    return pod_totals(pod.spec, recover_declared(sizes_of(pod.spec), read_record(pod.metadata.annotations)))
 
 
 def _fits_listed(requests: ResourceProperties, room: ResourceProperties) -> bool:
