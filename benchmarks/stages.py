@@ -8,7 +8,7 @@ from statistics import median
 from benchmarks import fleet
 from benchmarks.reviews import Series
 from tests.builders import Webhook
-from webhook.admission.answer import answer_for
+from webhook.admission.patch import answer_for, patch_of
 from webhook.admission.wire import Reader, allow
 from webhook.model.eligibility import target_node
 from webhook.model.objects import Pod
@@ -35,7 +35,9 @@ def run(bench):
         marks.append(time.perf_counter())
         answer = answer_for(prepared, result)
         marks.append(time.perf_counter())
-        reply = allow(request.uid, answer.patch(node.name, None), answer.warnings)
+        reply = allow(
+            request.uid, patch_of(answer, request.object.metadata.annotations, node.name), answer.warnings
+        )
         marks.append(time.perf_counter())
         series.check(reply)
         laps.append([after - before for before, after in pairwise(marks)])

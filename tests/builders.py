@@ -1,7 +1,10 @@
 """Objects as the API server sends them, and a webhook to send them to."""
 
+import asyncio
 import base64
+import itertools
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import jsonpatch
@@ -10,11 +13,13 @@ import msgspec
 from webhook.admission.lookups import SnapshotLookups
 from webhook.admission.mutate import Mutator
 from webhook.cluster.kinds import tables
-from webhook.model.objects import Pod
+from webhook.model.live import LivePod
 from webhook.model.state import ClusterState
 
 NAMESPACE = "apps"
 ENABLED = {"nodeshare.io/enabled": "true"}
+_NUMBERS = itertools.count()
+_LOOP = asyncio.new_event_loop()
 
 
 def amounts(text):
@@ -82,6 +87,16 @@ def limit_range(type="Container", name="limits", **fields):
     item = {"type": type, **{field: amounts(text) for field, text in fields.items()}}
     metadata = {"name": name, "namespace": NAMESPACE}
     return {"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": {"limits": [item]}}
+
+
+def quota(hard, used="", name="team", **spec):
+    return {
+        "apiVersion": "v1",
+        "kind": "ResourceQuota",
+        "metadata": {"name": name, "namespace": NAMESPACE},
+        "spec": {"hard": amounts(hard), **spec},
+        "status": {"hard": amounts(hard), "used": amounts(used)},
+    }
 
 
 def policy(settings, name="sizes", namespace=NAMESPACE, selector=None, **spec):
@@ -171,28 +186,37 @@ class Admitted:
         return self.values("limits", resource)
 
 
+def _wait_for(coroutine):
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return _LOOP.run_until_complete(coroutine)
+    with ThreadPoolExecutor(1) as thread:  # an async test's own loop is busy with this call
+        return thread.submit(_LOOP.run_until_complete, coroutine).result()
+
+
 class Webhook:
     """The mutator over a cluster made of these objects."""
 
     def __init__(self, *objects):
         self.state = ClusterState()
-        pods = [msgspec.convert(each, Pod) for each in objects if each["kind"] == "Pod"]
-        self.mutator = Mutator(self.state, SnapshotLookups(pods), "nodeshare-system")
+        self.state.pods.whole = True
+        self.mutator = Mutator(self.state, SnapshotLookups(), "nodeshare-system")
         self.mutator.synced = True
         self.put(*objects)
 
     def put(self, *objects):
         for obj in objects:
+            if obj["kind"] == "Pod":
+                metadata = {"name": f"pod-{next(_NUMBERS)}", "namespace": NAMESPACE} | obj["metadata"]
+                self.state.pods.put(msgspec.convert(obj | {"metadata": metadata}, LivePod))
             for kind, table in tables(self.state):
                 if kind.name == obj["kind"]:
                     table.put(msgspec.convert(obj, kind.struct))
 
     def once(self, declared, **request):
-        try:
-            self.mutator.review(json.dumps(review(declared, **request)).encode()).send(None)
-        except StopIteration as done:  # with snapshot lookups, a review never waits
-            return Admitted.of(declared, json.loads(done.value))
-        raise AssertionError("the review waited")
+        reviewing = self.mutator.review(json.dumps(review(declared, **request)).encode())
+        return Admitted.of(declared, json.loads(_wait_for(reviewing)))
 
     def admit(self, declared, **request):
         """Also holds every test to a second pass that changes nothing, and to no internal error."""

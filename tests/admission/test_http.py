@@ -56,7 +56,7 @@ async def replay(client, review, path="/mutate?timeout=2s"):
             {"a": resources("cpu=1589m"), "pod": resources("cpu=1589m memory=1Gi", "memory=3087Mi")},
         ),
         ("limit-range", {"a": resources("cpu=1589m memory=32Mi", "memory=1Gi")}),
-        ("deployment", {"a": resources("cpu=193m memory=0", "memory=229Mi")}),
+        ("deployment", {"a": resources("cpu=1 memory=0", "memory=38301Mi")}),
     ],
 )
 async def test_a_recorded_pod_is_sized_once(client, case, expected):

@@ -27,10 +27,6 @@ class Api:
             raise ApiError(404, "not found")
         return msgspec.convert(self.objects[name], kind.struct)
 
-    async def list(self, kind, query):
-        await self._call(query["fieldSelector"])
-        return [msgspec.convert(pod({}, container("app", "cpu=3")), kind.struct)]
-
     async def _call(self, what):
         self.reads.append(what)
         await asyncio.sleep(3600 if self.hangs else 0)
@@ -73,16 +69,13 @@ async def test_a_namespace_that_was_labelled_a_moment_ago_counts(admit):
     assert (await admit(CPU, labels={})).requests("cpu") == ["2"]
 
 
-async def test_only_fit_reads_pods_and_only_those_of_its_node(admit, api):
-    await admit(CPU)
-    assert (await admit(CPU | {"fit": "true"})).requests("cpu") == ["1"]
-    assert api.reads == ["spec.nodeName=n1"]
+async def test_a_review_of_a_known_node_makes_no_call(admit, api):
+    assert (await admit(CPU)).requests("cpu") == ["2"]
+    assert api.reads == []
 
 
 @pytest.mark.parametrize("fault", [{"hangs": True}, {"error": UnreachableError("reset")}])
 async def test_a_failed_or_late_read_still_gets_an_answer(admit, api, fault, monkeypatch):
     monkeypatch.setattr("webhook.admission.mutate.WAIT_SECONDS", 0.02)
     vars(api).update(fault)
-    unshrunk = await admit(CPU | {"fit": "true"})
-    assert unshrunk.requests("cpu") == ["2"] and "not shrunk" in unshrunk.status
     assert (await admit(CPU, node="new")).status == "skipped on new: its node is not known"

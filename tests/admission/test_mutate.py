@@ -42,7 +42,7 @@ def test_what_is_not_ours_gets_no_patch_and_no_warning(declared, request_fields)
 
 
 def test_a_pod_of_the_vertical_pod_autoscaler_gets_a_note():
-    admitted = admit(changed(AGENT, vpaUpdates="container 0: cpu request"))
+    admitted = admit(changed(AGENT, **{"nodeshare.io/typo": "1"}))
     assert admitted.requests("cpu") == ["100m"] and "Vertical Pod Autoscaler" in admitted.status
 
 
@@ -83,7 +83,7 @@ def test_a_copy_of_a_sized_pod_that_cannot_be_sized_goes_back_to_what_was_declar
 
 
 def test_going_back_never_makes_the_pod_invalid():
-    first = changed(admit(AGENT).pod, vpaUpdates="container 0: cpu request")
+    first = changed(admit(AGENT).pod, **{"nodeshare.io/typo": "1"})
     first["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "350m"
     assert admit(first).holders["a"] == resources("cpu=350m", "cpu=400m")
 
@@ -135,7 +135,7 @@ def test_an_odd_pod_is_admitted_as_declared(containers, cause):
 
 
 def test_an_internal_error_admits_the_pod_with_a_status_a_warning_and_a_count(monkeypatch):
-    monkeypatch.setattr("webhook.admission.templates.size", None)
+    monkeypatch.setattr("webhook.admission.answers.size", None)
     before = reviews("skipped", "internal-error")
     admitted = Webhook(node()).once(AGENT)
     assert admitted.pod["spec"] == AGENT["spec"]

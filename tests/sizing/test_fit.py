@@ -1,8 +1,8 @@
 import pytest
 
-from tests.builders import admit, container, limit_range, pod, sidecar
+from tests.builders import Webhook, admit, container, limit_range, node, pod, quota, sidecar
 
-FIT = {"fit": "true", "request-cpu": "50%", "limit-cpu": "2x request"}
+FIT = {"request-cpu": "50%", "limit-cpu": "2x request"}
 OWNER = [{"kind": "DaemonSet", "name": "agent", "uid": "d-1", "controller": True}]
 
 
@@ -53,8 +53,92 @@ def test_an_init_containers_turn_has_to_fit_too():
 
 
 def test_shrinking_stops_where_a_limit_ranges_ratio_would_break():
-    sized = admit(agent(), tenant("4"), limit_range(maxLimitRequestRatio="cpu=4"))
-    assert sized.requests("cpu") == ["750m", "250m"]
+    sized = admit(
+        agent(FIT | {"limit-cpu": "1x request"}), tenant("3500m"), limit_range(maxLimitRequestRatio="cpu=10")
+    )
+    assert (sized.requests("cpu"), sized.limits("cpu")) == (["375m", "125m"], ["1500m", "500m"])
+
+
+def test_growth_that_a_ratio_keeps_and_that_has_no_room_is_dropped_whole():
+    declared = pod(FIT, container("a", "cpu=300m", "cpu=1"))
+    sized = admit(declared, tenant("3500m"), limit_range(maxLimitRequestRatio="cpu=4"))
+    assert (sized.requests("cpu"), sized.limits("cpu")) == (["300m"], ["1"])
+    assert "cpu stays as declared: it cannot grow, for lack of room" in sized.status
+
+
+@pytest.mark.parametrize(("taken", "request_"), [("2500m", "1"), ("3500m", "100m")])
+def test_fit_rounds_down_to_the_step_and_else_keeps_the_declared_request(taken, request_):
+    sized = admit(pod(FIT | {"step-cpu": "1"}, container("a", "cpu=100m")), tenant(taken))
+    assert (sized.requests("cpu"), sized.limits("cpu")) == ([request_], ["4"])
+
+
+def test_a_minimum_overrides_the_room():
+    sized = admit(pod(FIT | {"minimum-cpu": "1"}, container("a", "cpu=100m")), tenant("3500m"))
+    assert sized.requests("cpu") == ["1"] and "still pass the room" in sized.status
+
+
+def test_a_pod_that_would_be_guaranteed_stays_guaranteed():
+    held = "cpu=100m memory=1Gi"
+    sized = admit(pod(FIT | {"limit-cpu": "1x request"}, container("a", held, held)), tenant("3"))
+    assert sized.holders["a"] == {side: {"cpu": "1", "memory": "1Gi"} for side in ("requests", "limits")}
+
+
+def test_a_pod_that_declares_nothing_asks_nothing_of_a_full_node():
+    assert admit(pod({"request-cpu": "50%"}, container("a")), tenant("4")).requests("cpu") == [None]
+
+
+@pytest.mark.parametrize(
+    ("used", "more", "request_"),
+    [
+        ("0", {}, "2"),
+        ("7", {}, "1"),
+        ("9500m", {}, "100m"),
+        ("7", {"fit": "false"}, "2"),
+        ("7", {"minimum-cpu": "1500m"}, "1500m"),
+    ],
+)
+def test_growth_leaves_the_last_fifth_of_a_quota(used, more, request_):
+    sized = admit(
+        pod(FIT | more, container("a", "cpu=100m")), quota("requests.cpu=10", f"requests.cpu={used}")
+    )
+    assert (sized.requests("cpu"), sized.limits("cpu")) == ([request_], ["4"])
+    assert ("ResourceQuota team" in sized.status) == (request_ != "2")
+
+
+@pytest.mark.parametrize(
+    ("limit", "hard", "expected"),
+    [
+        ("keep-ratio", "8Gi", ("2621Mi", "6553Mi")),
+        ("keep-ratio", "2Gi", ("1638Mi", "1638Mi")),
+        ("none", "2Gi", ("1638Mi", "1638Mi")),
+    ],
+)
+def test_a_quota_on_limits_bounds_the_limit_and_the_request_below_it(limit, hard, expected):
+    declared = pod(
+        {"request-memory": "1%", "limit-memory": limit}, container("a", "memory=100Mi", "memory=1000Mi")
+    )
+    sized = admit(declared, node("cpu=64 memory=256Gi"), quota(f"limits.memory={hard}"))
+    assert (*sized.requests("memory"), *sized.limits("memory")) == expected
+    assert "ResourceQuota team" in sized.status
+
+
+@pytest.mark.parametrize(
+    ("hard", "request_"), [("pods=0", None), ("limits.memory=1Gi", None), ("pods=10 requests.cpu=1", "800m")]
+)
+def test_a_pod_is_not_moved_into_a_scope_whose_quota_refuses_it(hard, request_):
+    sized = admit(pod({"request-cpu": "50%"}, container("a")), quota(hard, scopes=["NotBestEffort"]))
+    assert sized.requests("cpu") == [request_] and "ResourceQuota team" in sized.status
+
+
+def test_an_optional_kind_that_cannot_be_listed_gets_a_note_where_it_matters():
+    webhook = Webhook(node())
+    by_zone = pod(FIT | {"basis": "numa-zone"}, container("a", "cpu=100m"))
+    assert webhook.admit(by_zone).warnings == ()
+    webhook.state.topologies.whole = False
+    assert "NodeResourceTopologies cannot be listed" in webhook.admit(by_zone).status
+    assert webhook.admit(agent()).warnings == ()
+    webhook.state.policies.whole = False
+    assert "SizingPolicies cannot be listed" in webhook.admit(agent()).status
 
 
 def test_members_give_way_before_a_container_with_its_own_keys():

@@ -7,10 +7,11 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tests import generate
-from tests.builders import NAMESPACE, Admitted, Webhook, admit, container, node, pod
+from tests.builders import NAMESPACE, Admitted, Webhook, admit, container, node, pod, quota
 from webhook.model.defaulting import defaulted
 from webhook.model.objects import Pod
-from webhook.model.pods import sizes_of
+from webhook.model.pods import pod_totals, sizes_of
+from webhook.model.room import room_for
 from webhook.model.validation import violation
 from webhook.resources import MILLI, parse_quantity
 from webhook.sizing.rules.split import split
@@ -95,3 +96,32 @@ def test_whatever_the_settings_a_valid_pod_stays_valid_and_a_second_pass_is_empt
         if f"-{resource.replace('/', '_')}" not in named and "pod" not in admitted.holders:
             for side in ("requests", "limits"):
                 assert admitted.values(side, resource) == Admitted(declared).values(side, resource)
+
+
+@settings(max_examples=1000)
+@given(st.integers(0, 2**32))
+def test_without_a_minimum_growth_takes_only_the_nodes_room_and_four_fifths_of_a_quota(seed):
+    rng = Random(seed)
+    raw = generate.random_pod(rng)
+    raw["spec"]["nodeName"] = name = rng.choice(generate.NODES)["metadata"]["name"]
+    annotations = raw["metadata"].get("annotations", {})
+    raw["metadata"]["annotations"] = {
+        key: value for key, value in annotations.items() if "minimum" not in key
+    }
+    taken = " ".join(f"{resource}={rng.choice(generate.LADDERS[resource])}" for resource in ("cpu", "memory"))
+    hard = f"requests.cpu={rng.choice('159')} limits.memory={rng.choice('159')}Gi"
+    rules = [*generate.random_limit_ranges(rng), *rng.choice([[], [quota(hard)]])]
+    webhook = Webhook(
+        *generate.NODES, *generate.TOPOLOGIES, pod({}, container("db", taken), node=name), *rules
+    )
+    limits = webhook.state.limits(NAMESPACE)
+    before = defaulted(msgspec.convert(raw, Pod), limits)
+    assume(not any(violation(before.spec, sizes_of(before.spec), each, limits) for each in generate.LADDERS))
+
+    after = msgspec.convert(webhook.admit(json.loads(msgspec.json.encode(before))).pod, Pod)
+    declared, sized = (pod_totals(each.spec, sizes_of(each.spec)) for each in (before, after))
+    room = room_for(webhook.state, before, NAMESPACE, webhook.state.nodes[name])
+    for bounds in (room.node, room.quota.most):
+        for key in bounds.keys():
+            assert sized.amount(key) <= max(bounds.amount(key), declared.amount(key)), key
+    assert not any(violation(after.spec, sizes_of(after.spec), each, limits) for each in generate.LADDERS)

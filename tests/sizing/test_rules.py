@@ -390,3 +390,16 @@ def test_losing_pinned_cores_is_noted():
     settings = {"request-cpu": "60%", "limit-cpu": "1x request"}
     assert "pinned cores" in admit(pod(settings, agent)).status
     assert admit(pod(settings | {"step-cpu": "1", "request-cpu": "80%"}, agent)).status == "sized on n1"
+
+
+@pytest.mark.parametrize(("nodes", "memory"), [(1, "65Mi"), (98, "185Mi"), (121, "185Mi"), (122, "215Mi")])
+def test_per_cluster_nodes_moves_in_steps(nodes, memory):
+    cluster = [node(name=f"n{i + 1}") for i in range(nodes)]
+    declared = pod({"request-memory": "64Mi + 1Mi per cluster-nodes"}, container("a"))
+    assert admit(declared, *cluster).requests("memory") == [memory]
+
+
+def test_a_limit_range_with_an_absurd_maximum_bounds_nothing():
+    declared = pod({"request-cpu": "50%"}, container("a", "cpu=1", "cpu=1"))
+    sized = admit(declared, limit_range("Pod", max="cpu=1e31"))
+    assert (sized.requests("cpu"), sized.warnings) == (["2"], ())

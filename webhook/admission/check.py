@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 
-from webhook.admission.answer import warnings_of
+from webhook.admission.patch import warnings_of
 from webhook.admission.wire import NotAReviewError, Reader, allow, read_envelope
 from webhook.cluster.kinds import POLICIES
 from webhook.model.objects import SizingPolicy, Workload

@@ -1,30 +1,31 @@
 """Decides what a pod's review is answered with. Whatever happens, the pod is admitted."""
 
+import asyncio
 import logging
 import time
 from functools import cache
 
 from prometheus_client import Counter
 
-from webhook.admission.answer import Answer, answer_for, as_declared
+from webhook.admission.answers import Answers, Template
 from webhook.admission.lookups import Lookups
-from webhook.admission.templates import Templates
+from webhook.admission.patch import Answer, as_declared, patch_of
 from webhook.admission.wire import NotAReviewError, Reader, Request, allow, read_envelope
 from webhook.model.eligibility import target_node
-from webhook.model.names import STATUS, opt_in
+from webhook.model.names import opt_in
 from webhook.model.notes import one_line
 from webhook.model.objects import Meta, Object, Pod
-from webhook.model.pods import room_for
 from webhook.model.state import ClusterState
 from webhook.settings.layers import annotation_layer
-from webhook.sizing import Note, Reason, size
-from webhook.sizing.result import ANY_NODE, with_sizes_and_notes
+from webhook.sizing import Reason
+from webhook.sizing.result import ANY_NODE
 from webhook.telemetry.metrics import REVIEW_SECONDS, REVIEWS
 from webhook.telemetry.rate import RateLimit
 
 log = logging.getLogger(__name__)
 
 WAIT_SECONDS = 1.2  # for all live reads of one review: the API server gives up at 2 s
+LONG_REVIEW_SECONDS = 0.002  # also time enough for a DaemonSet's pod to be read, sized and answered
 LOG_LINES_PER_SECOND, LOG_BURST = 20, 200
 _NAME_WIDTH = 253
 
@@ -38,7 +39,8 @@ class Mutator:
         self._state = state
         self._lookups = lookups
         self._own_namespace = own_namespace
-        self._templates = Templates(state)
+        self._answers = Answers(state)
+        self._turn = asyncio.Lock()
         self._log_limits = {sized: RateLimit(LOG_LINES_PER_SECOND, LOG_BURST) for sized in (True, False)}
         self._error_limit = RateLimit(1, 10)
 
@@ -55,9 +57,7 @@ class Mutator:
             except Exception:
                 if self._error_limit.allow():
                     log.exception("internal error; the pod is admitted as declared")
-                answer = as_declared(
-                    pod.metadata, Reason.INTERNAL_ERROR, "not sized: internal error; see our log"
-                )
+                answer = as_declared(Reason.INTERNAL_ERROR, "not sized: internal error; see our log")
         reply = self._reply(request, answer, node)
         REVIEW_SECONDS.observe(time.monotonic() - started)
         return reply
@@ -77,13 +77,11 @@ class Mutator:
         if choice is False:
             return None, ""
         if not self.synced:
-            starting = as_declared(
-                meta, Reason.NOT_READY, "not sized: this replica is still reading the cluster"
-            )
+            starting = as_declared(Reason.NOT_READY, "not sized: this replica is still reading the cluster")
             return starting if annotation_layer(meta.annotations) else None, ""
 
-        name = target_node(pod.spec)
-        template = self._templates.of(pod, namespace, pinned=bool(name))
+        name = target_node(pod.spec)[:_NAME_WIDTH]
+        template = self._answers.template(pod, namespace, has_node=bool(name))
         if template is None:
             return None, ""
         # The API server may have seen a namespace's new label before our watch has.
@@ -92,24 +90,21 @@ class Mutator:
         ):
             return None, ""
         if not name:
-            answer = self._templates.answer(template, None)
-            return answer, ANY_NODE if answer.result.sized else ""
-
-        prepared, name = template.prepared, name[:_NAME_WIDTH]
+            answer = await self._without_node(template, deadline)
+            return answer, ANY_NODE if answer and answer.result.sized else ""
         node = state.nodes.get(name) or await self._lookups.node(name, deadline)
-        if node is None:
-            return answer_for(prepared, size(prepared, None, state)), name
-        if prepared.settings_on(node).fit:
-            pods = await self._lookups.pods_on(name, deadline)
-            room = None if pods is None else room_for(meta, node, pods)
-            result = size(prepared, node, state, room)
-            if room is None:
-                note = Note(
-                    Reason.FIT_UNKNOWN, "not shrunk to fit: the node's pods could not be read in time"
-                )
-                result = with_sizes_and_notes(result, result.wanted, [note])
-            return answer_for(prepared, result), name
-        return self._templates.answer(template, node), name
+        return self._answers.on_node(template, node), name
+
+    async def _without_node(self, template: Template, deadline: float) -> Answer | None:
+        """Such a pod may need a walk over all nodes. They take turns, and other reviews pass in between."""
+        async with self._turn:
+            started = time.monotonic()
+            if started > deadline:
+                return as_declared(Reason.NOT_READY, "not sized: too many pods with no node came at once")
+            answer = self._answers.without_node(template)
+            if time.monotonic() - started > LONG_REVIEW_SECONDS:
+                await asyncio.sleep(LONG_REVIEW_SECONDS)
+            return answer
 
     def _unreadable(self, body: bytes, error: NotAReviewError) -> bytes:
         """Raises again unless the fault lies within the review's object."""
@@ -122,13 +117,18 @@ class Mutator:
         ours = meta is None or annotation_layer(meta.annotations)
         if not (ours and self._concerns_us(request, meta or Meta())):
             return self._reply(request, None, "")
-        return self._reply(request, as_declared(meta, Reason.UNREADABLE, f"cannot read the pod: {error}"), "")
+        return self._reply(request, as_declared(Reason.UNREADABLE, f"cannot read the pod: {error}"), "")
 
     def _reply(self, request: Request[Pod] | Request[Object], answer: Answer | None, node: str) -> bytes:
         if answer is None:
             _counter("ignored", "none").inc()
             return allow(request.uid)
-        result, meta = answer.result, request.object.metadata if request.object else Meta()
+        meta = request.object.metadata if request.object else Meta()
+        patch = patch_of(answer, meta.annotations, node) if request.object else []
+        if patch is None:  # sizes without their record would be sized again by the next pass
+            cause = "the pod's annotations leave no room for ours within 256 KiB"
+            answer = as_declared(Reason.NO_ROOM_FOR_ANNOTATIONS, f"not sized: {cause}")
+        result = answer.result
         _counter(result.outcome, result.notes[0].reason if result.notes else "none").inc()
         if self._log_limits[result.sized].allow():
             fields = {
@@ -139,7 +139,7 @@ class Mutator:
             log.log(
                 logging.INFO if result.sized else logging.WARNING, "%s", result.status(node), extra=fields
             )
-        return allow(request.uid, answer.patch(node, meta.annotations.get(STATUS)), answer.warnings)
+        return allow(request.uid, patch, answer.warnings)
 
 
 @cache

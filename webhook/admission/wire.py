@@ -37,6 +37,15 @@ class _Review(Fields, Generic[T]):
     request: Request[T]
 
 
+class Add(msgspec.Struct, tag_field="op", tag="add", gc=False):
+    path: str
+    value: object
+
+
+class Remove(msgspec.Struct, tag_field="op", tag="remove", gc=False):
+    path: str
+
+
 class _Response(Fields):
     uid: str
     allowed: bool
@@ -78,6 +87,8 @@ read_envelope = Reader(Fields)
 _encode = msgspec.json.Encoder().encode
 
 
-def allow(uid: str, patch: bytes | None = None, warnings: tuple[str, ...] = ()) -> bytes:
-    response = _Response(uid, True, "JSONPatch" if patch else None, patch, warnings)
+def allow(uid: str, patch: list[Add | Remove] | None = None, warnings: tuple[str, ...] = ()) -> bytes:
+    response = _Response(uid, True, warnings=warnings)
+    if patch:
+        response.patch_type, response.patch = "JSONPatch", _encode(patch)
     return _encode(_Reply(API_VERSION, KIND, response))

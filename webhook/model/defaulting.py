@@ -43,3 +43,15 @@ def with_pod_level_defaults(spec: PodSpec, sizes: Sizes) -> Sizes:
             if key in held and key not in pod:
                 pod = pod.with_amount(key, container_total(spec, sizes, key))
     return sizes | {POD_LEVEL: with_default_requests(pod)}
+
+
+def late_pod_level_defaults(spec: PodSpec, sizes: Sizes) -> ResourceProperties:
+    """The pod-level values that Kubernetes 1.37 may fill in after all webhooks, where they are missing."""
+    defaults = ResourceProperties()
+    for resource in (CPU, MEMORY):
+        request, limit = (REQUESTS, resource), (LIMITS, resource)
+        defaults = defaults.with_amount(request, container_total(spec, sizes, request))
+        if all(limit in size for name, size in sizes.items() if name != POD_LEVEL):
+            highest = max(container_total(spec, sizes, limit), sizes[POD_LEVEL].amount(request))
+            defaults = defaults.with_amount(limit, highest)
+    return defaults

@@ -36,6 +36,10 @@ def opt_in(labels: Mapping[str, str]) -> bool | None:
     return _CHOICES.get(value.lower())
 
 
+def concerns_sizing(annotation: str) -> bool:
+    return PREFIX in annotation or ORIGINAL_PREFIX in annotation or annotation in (MIRROR, VPA_UPDATES)
+
+
 def is_extended(resource: str) -> bool:
     return "/" in resource
 

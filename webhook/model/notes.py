@@ -32,14 +32,16 @@ class Reason(StrEnum):
     LIMIT_KEPT = "limit-kept"
     FIT_SHRUNK = "fit-shrunk"
     NO_FIT = "no-fit"
-    FIT_UNKNOWN = "fit-unknown"
+    QUOTA = "quota"
+    KARPENTER = "karpenter"
+    HALTED = "halted"
+    NOT_LISTED = "not-listed"
     UNUSED_SETTING = "unused-setting"
     QOS_CHANGED = "qos-changed"
     PINNING_LOST = "pinning-lost"
     # Only for a workload, from `/check` and `plan`.
     MISPLACED = "misplaced"
     NO_LABEL = "no-label"
-    KARPENTER = "karpenter"
     UNKNOWN_PER = "unknown-per"
 
 

@@ -15,7 +15,7 @@ from webhook.model.live import (
     LiveMeta,
     LivePod,
 )
-from webhook.model.names import MIRROR, ORIGINAL_PREFIX, PREFIX, VPA_UPDATES
+from webhook.model.names import concerns_sizing
 from webhook.model.objects import Affinity, OwnerReference, PodSpec
 
 T = TypeVar("T")
@@ -50,7 +50,7 @@ def trimmed_pod(pod: LivePod) -> LivePod:
     annotations = {
         shared(key, str): shared(value, str)
         for key, value in meta.annotations.items()
-        if PREFIX in key or ORIGINAL_PREFIX in key or key in (MIRROR, VPA_UPDATES)
+        if concerns_sizing(key)
     }
     conditions = tuple(
         replace(each, type=shared(each.type, str), status=shared(each.status, str))

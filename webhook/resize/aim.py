@@ -7,10 +7,11 @@ from msgspec.structs import replace
 from webhook.model.names import OVERCOMMITTED
 from webhook.model.nodes import Amounts, Node, NodeShape
 from webhook.model.pods import Sizes, pod_total, with_resource
+from webhook.model.room import Room
 from webhook.model.state import ClusterState
 from webhook.resize.holds import Hold, Holds
 from webhook.resize.pod import RESIZABLE
-from webhook.resources import REQUESTS, Key
+from webhook.resources import REQUESTS, Key, ResourceProperties
 from webhook.settings.formulas import Formula
 from webhook.sizing import Result, size
 from webhook.sizing.pod import PreparedPod
@@ -23,8 +24,14 @@ def sized_on(
     prepared: PreparedPod, node: Node, state: ClusterState, room: Amounts | None
 ) -> tuple[Result, set[str]]:
     """The result, and the resources in it that do not merely stay as declared."""
-    result = size(prepared, node, state, room)
+    result = size(prepared, node, state, _as_room(room))
     return result, set(result.resources)
+
+
+def _as_room(room: Amounts | None) -> Room | None:
+    return (
+        None if room is None else Room(ResourceProperties({(REQUESTS, name): n for name, n in room.items()}))
+    )
 
 
 def take_resource(sizes: Sizes, resource: str, source: Sizes) -> None:
@@ -111,7 +118,7 @@ def _on_scaled(
             name: room.get(name, 0) + now - node.shape.allocatable[name]
             for name, now in shape.allocatable.items()
         }
-    return size(prepared, replace(node, shape=shape), nearby, room).wanted
+    return size(prepared, replace(node, shape=shape), nearby, _as_room(room)).wanted
 
 
 def _take(sizes: Sizes, key: Key, source: Sizes) -> None:

@@ -70,7 +70,7 @@ class Settings(Frozen):
     per_resources: tuple[str, ...] = ()
     excluded: frozenset[str] = frozenset()
     basis: Basis | ShareOf = Basis.ALLOCATABLE
-    fit: bool = False
+    fit: bool = True
     resize: bool = True
     resize_pause: int = DEFAULT_PAUSE_SECONDS
     problems: tuple[Note, ...] = ()
@@ -146,7 +146,7 @@ def _assembled(
         per_resources=tuple(dict.fromkeys([per for formula in formulas for per, _ in formula.rates])),
         excluded=excluded if isinstance(excluded, frozenset) else frozenset(),
         basis=basis if isinstance(basis, Basis | ShareOf) else Basis.ALLOCATABLE,
-        fit=bool(options.get(Verb.FIT, False)),
+        fit=bool(options.get(Verb.FIT, True)),
         resize=bool(options.get(Verb.RESIZE, True)),
         resize_pause=pause if isinstance(pause, int) else DEFAULT_PAUSE_SECONDS,
         notes=tuple(dict.fromkeys(notes)),

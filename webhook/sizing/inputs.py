@@ -34,6 +34,7 @@ class Placement(Frozen):
     basis: Mapping[str, Nanos]
     zones: dict[str, NumaZone] = {}
     """By resource; only those that the pod would otherwise pass."""
+    halted: bool = False
 
 
 class Group(Frozen):
@@ -52,3 +53,5 @@ class Group(Frozen):
     weights: Weights = {}
     limit_is_final: bool = False
     """For requests: the limits have been sized already."""
+    limit_follows: bool = False
+    """For requests: each limit is going to equal its request."""

@@ -7,7 +7,7 @@ from webhook.model.names import MIRROR, VPA_UPDATES
 from webhook.model.nodes import Node, NodeShape
 from webhook.model.notes import Note, Reason
 from webhook.model.objects import Pod, PodSpec
-from webhook.model.pods import Sizes, holders, properties_of
+from webhook.model.pods import POD_LEVEL, Sizes, holders, properties_of
 from webhook.model.record import Record, read_record, recover_declared
 from webhook.model.state import ClusterState
 from webhook.model.topology import Numa
@@ -16,6 +16,8 @@ from webhook.settings.layers import Layer, annotation_layer
 from webhook.settings.parse import Settings, bad_settings, parse_settings
 from webhook.settings.policies import Policy, matching_policies
 from webhook.sizing.result import UnsizableError
+from webhook.sizing.rules import vpa
+from webhook.sizing.rules.pod_level import as_defaulted_first
 
 MAX_CONTAINERS: Final = 512
 MAX_VALUES: Final = 4096
@@ -66,12 +68,15 @@ def prepare(pod: Pod, namespace: str, state: ClusterState) -> PreparedPod | None
         current, record = _read_sizes(pod.spec), read_record(annotations)
     except UnsizableError as error:
         current, record, obstacle = {}, None, Note(error.reason, str(error))
+    limits, declared = state.limits(namespace), recover_declared(current, record)
     if VPA_UPDATES in annotations:
         obstacle = Note(Reason.VPA, "the Vertical Pod Autoscaler manages this pod")
-    settings, declared = _settings(layer, policy, NO_OVERRIDE), recover_declared(current, record)
-    return PreparedPod(
-        pod, state.limits(namespace), layer, policy, settings, current, declared, record, obstacle
-    )
+        if record:
+            declared = vpa.as_if_alone(pod.spec, current, declared, record, annotations[VPA_UPDATES], limits)
+    elif POD_LEVEL in declared:
+        declared = as_defaulted_first(pod.spec, current, declared, record)
+    settings = _settings(layer, policy, NO_OVERRIDE)
+    return PreparedPod(pod, limits, layer, policy, settings, current, declared, record, obstacle)
 
 
 def _settings(annotations: Layer, policy: Policy | None, variant: int) -> Settings:

@@ -15,7 +15,7 @@ from webhook.sizing.inputs import Group, Weights
 
 MAX_NOTES: Final = 8
 STATUS_WIDTH: Final = 1024
-ANY_NODE: Final = "the smallest eligible node"
+ANY_NODE: Final = "its candidate nodes"
 
 
 class UnsizableError(Exception):
@@ -70,7 +70,11 @@ class Result(Frozen):
     steps: tuple[Step, ...] = ()
     basis: Mapping[str, Nanos] = {}
     node_amounts: Amounts = {}
-    """The node's allocatable of each resource that the settings name. Empty without a node."""
+    """The node's amounts behind the basis, of each resource that the settings name. Empty without a node."""
+    totals: ResourceProperties = ResourceProperties()
+    """What the pod counts for before `fit`."""
+    waits_for_room: bool = False
+    """`fit` gave the pod less than its settings ask for."""
 
     @property
     def sized(self) -> bool:
@@ -90,6 +94,7 @@ class Result(Frozen):
             node_amounts=self.node_amounts,
             resize=self.settings.resize,
             resize_pause=self.settings.resize_pause,
+            waits_for_room=self.waits_for_room,
         )
 
     def status(self, node: str) -> str:

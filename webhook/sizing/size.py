@@ -1,20 +1,32 @@
 """The one sizing function. The numbers in its comments are those of the rules in docs/sizing.md."""
 
+from collections.abc import Mapping
 from typing import Final
 
 from msgspec.structs import replace
 
 from webhook.model.nodes import Amounts, Node
 from webhook.model.notes import Note, Reason
-from webhook.model.pods import POD_LEVEL, Sizes, long_running
+from webhook.model.pods import POD_LEVEL, Sizes, long_running, pod_totals
+from webhook.model.room import Room
 from webhook.model.state import ClusterState
+from webhook.resources import Nanos
 from webhook.settings.formulas import Formula
 from webhook.settings.parse import Settings
 from webhook.settings.values import Word
 from webhook.sizing.bounds import numa
+from webhook.sizing.bounds.room import holds
 from webhook.sizing.inputs import Group, Placement
 from webhook.sizing.pod import PreparedPod
-from webhook.sizing.result import MAX_NOTES, Result, Step, Target, UnsizableError, left_as_declared
+from webhook.sizing.result import (
+    MAX_NOTES,
+    Result,
+    Step,
+    Target,
+    UnsizableError,
+    left_as_declared,
+    with_sizes_and_notes,
+)
 from webhook.sizing.rules import (
     basis,
     bounds_alone,
@@ -23,6 +35,7 @@ from webhook.sizing.rules import (
     containers,
     derived_limits,
     fit,
+    halts,
     pod_level,
     qos,
     repairs,
@@ -34,48 +47,79 @@ from webhook.sizing.rules import (
 UNKNOWN_NODE: Final = "its node is not known"
 
 
-def size(pod: PreparedPod, node: Node | None, state: ClusterState, room: Amounts | None = None) -> Result:
-    """The pod's size on one node. `room` is what other pods leave there, and counts only with `fit`."""
-    return finish(pod, size_on(pod, node, state, room))
-
-
-def size_on(
+def size(
     pod: PreparedPod,
     node: Node | None,
     state: ClusterState,
-    room: Amounts | None = None,
-    no_node: str = UNKNOWN_NODE,
+    room: Room | None = None,
+    *,
+    halted: bool = False,
+    amounts: Amounts | None = None,
 ) -> Result:
-    """All but `finish`. Without a node only bounds alone apply, and `no_node` says why in the notes."""
+    """The pod's size on one node. Without `room`, the settings alone decide.
+
+    `amounts` stand in for the node's own, as the basis of formulas.
+    """
+    placement, result = full_size(pod, node, state, amounts)
+    return finish(pod, replace(placement, halted=halted), result, room)
+
+
+def full_size(
+    pod: PreparedPod,
+    node: Node | None,
+    state: ClusterState,
+    amounts: Amounts | None = None,
+    no_node: str = UNKNOWN_NODE,
+) -> tuple[Placement, Result]:
+    """Rules 1 to 7. Without a node only bounds alone apply, and `no_node` says why in the notes."""
     settings = pod.settings_on(node)
     if obstacles := _obstacles(pod, settings, node, no_node):
-        return as_declared(pod, settings, obstacles)
-    zones = state.topologies.get(node.name) if node else None
+        return placement_of(pod, settings, node), as_declared(pod, settings, obstacles)
+    amounts = basis.node_amounts(settings, node, state) | (amounts or {}) if node else {}
     try:
-        amounts = basis.basis_of(pod, settings, node, zones) if node else {}
+        placement = placement_of(
+            pod, settings, node, basis.basis_of(pod, settings, amounts) if node else None
+        )
     except UnsizableError as error:
-        return as_declared(pod, settings, (Note(error.reason, str(error)),))
-    names = [container.name for container in long_running(pod.pod.spec)]
-    placement = Placement(pod.pod.spec, names, pod.declared, settings, pod.limits, node, amounts)
-    start = replace(
-        as_declared(pod, settings, settings.notes + containers.absent_notes(placement.spec, settings)),
-        basis=amounts,
-        node_amounts=basis.node_amounts(settings, node) if node else {},
-    )
-    if not node:
-        start = bounds_alone.without_node(start, no_node)
-    room = room if settings.fit else None
-    result = _apply_rules(placement, start, room)
+        return placement_of(pod, settings, node), as_declared(
+            pod, settings, (Note(error.reason, str(error)),)
+        )
+    notes = settings.notes + containers.absent_notes(placement.spec, settings)
+    start = replace(as_declared(pod, settings, notes), basis=placement.basis, node_amounts=amounts)
+    result = _apply_rules(placement, start if node else bounds_alone.without_node(start, no_node))
     # What the kubelet aligns depends on the QoS class, so NUMA zones are known only from a first result.
+    zones = state.topologies.get(node.name) if node else None
     if zones and zones.single_zone and (exceeded := numa.exceeded_zones(placement, result, zones)):
-        result = _apply_rules(replace(placement, zones=exceeded), start, room)
-    return result
+        placement = replace(placement, zones=exceeded)
+        result = _apply_rules(placement, start)
+    if not (state.policies.whole and (zones or state.topologies.whole)):
+        result = with_sizes_and_notes(result, result.wanted, _not_listed(result, state))
+    return placement, result
 
 
-def finish(pod: PreparedPod, result: Result) -> Result:
-    wanted = check.without_invalid_reverts(pod, result.wanted) if pod.record else result.wanted
+def finish(pod: PreparedPod, placement: Placement, result: Result, room: Room | None) -> Result:
+    """From the full size to what the pod gets just now."""
+    if placement.halted:
+        result = whole_pod_passes(placement, halts.not_below_declared(result))
+    result = replace(result, totals=pod_totals(placement.spec, result.wanted))
+    if room is not None and not holds(room, result):
+        shrunk = whole_pod_passes(placement, fit.shrink(placement, result, room))
+        shrunk = fit.drop_remaining_growth(placement, shrunk, room)
+        result = replace(shrunk, waits_for_room=shrunk.wanted != result.wanted)
+    wanted = result.wanted
+    if pod.record:
+        wanted = check.without_invalid_reverts(
+            pod, pod_level.with_late_defaults(placement.spec, wanted, pod.current)
+        )
     notes = (*result.notes, *qos.notes(pod, wanted)) if result.resources else result.notes
     return replace(result, wanted=wanted, notes=tuple(dict.fromkeys(notes))[:MAX_NOTES])
+
+
+def placement_of(
+    pod: PreparedPod, settings: Settings, node: Node | None, amounts: Mapping[str, Nanos] | None = None
+) -> Placement:
+    names = [container.name for container in long_running(pod.pod.spec)]
+    return Placement(pod.pod.spec, names, pod.declared, settings, pod.limits, node, amounts or {})
 
 
 def as_declared(pod: PreparedPod, settings: Settings, notes: tuple[Note, ...]) -> Result:
@@ -95,21 +139,29 @@ def _obstacles(pod: PreparedPod, settings: Settings, node: Node | None, no_node:
     return ()
 
 
-def _apply_rules(placement: Placement, result: Result, room: Amounts | None) -> Result:
-    """Each resource by itself, then the passes over the whole pod."""
+def _not_listed(result: Result, state: ClusterState) -> list[Note]:
+    """For an optional kind that cannot be listed, where it could have changed the result."""
+    unknown = [] if state.policies.whole else ["SizingPolicies"]
+    if not state.topologies.whole and numa.could_matter(result):
+        unknown.append("NodeResourceTopologies")
+    return [Note(Reason.NOT_LISTED, f"{kind} cannot be listed, so one may be missed") for kind in unknown]
+
+
+def _apply_rules(placement: Placement, result: Result) -> Result:
     for resource in placement.settings.resources:
         if resource not in result.unsizable:
             try:
                 result = _size_resource(placement, result, resource)
             except UnsizableError as error:
                 result = left_as_declared(result, resource, error.reason, str(error))
-    if room is not None:
-        result = fit.shrink(placement, pod_level.cover_containers(placement, result), room)
+    return whole_pod_passes(placement, result)
+
+
+def whole_pod_passes(placement: Placement, result: Result) -> Result:
     result = shared_gpus.round_to_cards(placement, result)
     result = pod_level.cover_containers(placement, result)  # 6
     result = check.keep_valid(placement, result)  # 7
-    result = pod_level.write_defaults(placement, result)  # 6
-    return result if room is None else fit.note_misfits(placement, result, room)
+    return pod_level.write_defaults(placement, result)  # 6
 
 
 def _size_resource(placement: Placement, result: Result, resource: str) -> Result:

@@ -11,6 +11,7 @@ from webhook.model.names import CPU, HUGE_PAGES, LABEL, MEMORY, opt_in
 from webhook.model.nodes import Amounts, Node, NodeShape
 from webhook.model.objects import Resources
 from webhook.model.pods import sizes_of
+from webhook.model.room import Room
 from webhook.model.state import ClusterState
 from webhook.model.validation import violation
 from webhook.reports.plan.occupancy import Occupancy
@@ -28,7 +29,7 @@ from webhook.reports.plan.result import (
 from webhook.reports.plan.rollout import rollout
 from webhook.reports.plan.workloads import PlannedWorkload, is_daemon
 from webhook.reports.tenants import POD_SLOTS, BoundPod, Load, Quantities, add, load_of, quantities
-from webhook.resources import QuantityError, parse_quantity
+from webhook.resources import REQUESTS, QuantityError, ResourceProperties, parse_quantity
 from webhook.sizing import Reason, Result, prepare, size, size_without_node
 from webhook.sizing.lint import workload_notes
 from webhook.sizing.result import ANY_NODE
@@ -155,7 +156,8 @@ class Planner:
         left = tuple(room.get(resource) for resource in settings.resources) if settings.fit else ()
         key = self._prepared.basis_key(node, self._state), left
         if key not in self._outcomes:
-            self._outcomes[key] = self._outcome(size(self._prepared, node, self._state, room))
+            bounds = Room(ResourceProperties({(REQUESTS, name): n for name, n in room.items()}))
+            self._outcomes[key] = self._outcome(size(self._prepared, node, self._state, bounds))
         return self._outcomes[key]
 
     def _outcome(self, result: Result) -> _Outcome:

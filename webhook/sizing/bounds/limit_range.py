@@ -95,7 +95,7 @@ def _ceilings_from_limits(placement: Placement, group: Group, sizes: Sizes, maxi
 
 def _request_meets_ratio(placement: Placement, group: Group) -> bool:
     """A ratio is met by moving the limit, unless no rule is going to move that."""
-    if group.rule.key[1] not in OVERCOMMITTED:
+    if group.limit_follows or group.rule.key[1] not in OVERCOMMITTED:
         return False
     rule = _limit_rule(placement, group)
     if group.limit_is_final or rule is None or rule.method is Word.NONE:  # a ratio forbids `none`
@@ -107,5 +107,5 @@ def _request_meets_ratio(placement: Placement, group: Group) -> bool:
 def _limit_rule(placement: Placement, group: Group) -> Rule | None:
     """The rule for the limits of the same containers."""
     container, resource = group.rule.container, group.rule.key[1]
-    rules = placement.settings.rules[resource]
+    rules = placement.settings.rules.get(resource, ())
     return next((each for each in rules if each.container == container and each.key[0] is LIMITS), None)

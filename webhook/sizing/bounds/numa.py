@@ -7,6 +7,7 @@ from webhook.model.notes import Reason
 from webhook.model.pods import POD_LEVEL, Qos, Sizes, container_total, qos_class
 from webhook.model.topology import Numa
 from webhook.resources import ONE, REQUESTS, ResourceProperties, round_down
+from webhook.settings.values import Basis
 from webhook.sizing.bounds.bound import Bound, leftover
 from webhook.sizing.inputs import Group, NumaZone, Placement
 from webhook.sizing.result import Result
@@ -29,13 +30,24 @@ def on_container(placement: Placement, group: Group, name: str) -> list[Bound]:
     return [Bound(Reason.NUMA_ZONE, _SOURCE, ceiling=zone.nanos)]
 
 
+def could_matter(result: Result) -> bool:
+    guaranteed = qos_class(result.wanted) is Qos.GUARANTEED
+    return result.settings.basis is Basis.NUMA_ZONE or any(
+        _is_aligned(each, guaranteed) for each in result.resources
+    )
+
+
+def _is_aligned(resource: str, guaranteed: bool) -> bool:
+    return is_extended(resource) or (guaranteed and resource != STORAGE)
+
+
 def exceeded_zones(placement: Placement, result: Result, numa: Numa) -> dict[str, NumaZone]:
     """For the sized resources that the kubelet would align, and that no zone can hold."""
     sizes = result.wanted
     guaranteed = qos_class(sizes) is Qos.GUARANTEED
     zones = {}
     for resource in result.resources.intersection(numa.largest):
-        if not (is_extended(resource) or (guaranteed and resource != STORAGE)):
+        if not _is_aligned(resource, guaranteed):
             continue
         key, largest = (REQUESTS, resource), numa.largest[resource]
         aligned = {name: size.amount(key) for name, size in sizes.items() if name != POD_LEVEL}

@@ -2,14 +2,38 @@
 
 from msgspec.structs import replace
 
-from webhook.model.defaulting import with_pod_level_defaults
+from webhook.model.defaulting import late_pod_level_defaults, with_pod_level_defaults
 from webhook.model.notes import Note, Reason
+from webhook.model.objects import PodSpec
 from webhook.model.pods import POD_LEVEL, Sizes, amounts_by_name, container_total
-from webhook.resources import LIMITS, REQUESTS, round_down
+from webhook.model.record import Record
+from webhook.resources import LIMITS, REQUESTS, Key, Nanos, ResourceProperties, round_down
 from webhook.sizing.inputs import Group, Placement
 from webhook.sizing.result import Result, with_sizes_and_notes
 from webhook.sizing.rules import repairs
 from webhook.sizing.rules.split import split_budget
+
+
+def as_defaulted_first(spec: PodSpec, current: Sizes, declared: Sizes, record: Record | None) -> Sizes:
+    """The same declared values whether the API server defaults them before webhooks, or from 1.37 after."""
+    if record and (recorded := record.containers.get(POD_LEVEL)):
+        late = [key for key in filled_in_late(spec, current) if key not in recorded.written]
+        return declared | {POD_LEVEL: declared[POD_LEVEL].taking(late, ResourceProperties())}
+    return with_pod_level_defaults(spec, declared)
+
+
+def filled_in_late(spec: PodSpec, sizes: Sizes) -> list[Key]:
+    """The pod-level values that are just what 1.37 would fill in."""
+    defaults = late_pod_level_defaults(spec, sizes)
+    return [key for key in defaults.keys() if defaults.find(key) == sizes[POD_LEVEL].find(key)]
+
+
+def with_late_defaults(spec: PodSpec, wanted: Sizes, current: Sizes) -> Sizes:
+    """Keeps what the API server has filled in, and would fill in again."""
+    if POD_LEVEL not in wanted:
+        return wanted
+    filled = wanted | {POD_LEVEL: current[POD_LEVEL] | wanted[POD_LEVEL]}
+    return wanted | {POD_LEVEL: wanted[POD_LEVEL].taking(filled_in_late(spec, filled), filled[POD_LEVEL])}
 
 
 def taking_the_budget(placement: Placement, group: Group) -> Group:
@@ -20,7 +44,7 @@ def taking_the_budget(placement: Placement, group: Group) -> Group:
     return Group(group.rule, [POD_LEVEL], [], [], covered=group.sharing)
 
 
-def covered_share(placement: Placement, group: Group, budget: int, unit: int) -> tuple[Group, int]:
+def covered_share(placement: Placement, group: Group, budget: Nanos, unit: int) -> tuple[Group, int]:
     """The covered containers that declare a value, and their budget: scaled by the pod's factor."""
     key = group.rule.key
     weights = amounts_by_name(placement.declared, group.covered, key)

@@ -1,8 +1,6 @@
 import pytest
 
-from tests.builders import ENABLED, Webhook, admit, container, node, pod, policy
-from webhook.admission import templates
-from webhook.sizing import size_without_node
+from tests.builders import Webhook, admit, container, node, pod, policy
 
 SHARE = {"request-cpu": "10%", "request-memory": "25%"}
 TAINT = {"key": "dedicated", "value": "tiny", "effect": "NoSchedule"}
@@ -39,10 +37,10 @@ def named(*names):
         (affinity(named("wide"), named("gpu")), "1600m", "4Gi"),
     ],
 )
-def test_each_resource_is_the_smallest_over_the_eligible_nodes(spec, cpu, memory):
-    sized = admit(pod(SHARE, container("a", "cpu=32"), node=None, **spec), *NODES)
+def test_a_small_pod_starts_at_the_smallest_result_over_the_nodes_that_it_selects(spec, cpu, memory):
+    sized = admit(pod(SHARE, container("a", "cpu=1m"), node=None, **spec), *NODES)
     assert sized.holders["a"]["requests"] == {"cpu": cpu, "memory": memory}
-    assert sized.status == "sized on the smallest eligible node"
+    assert sized.status == "sized on its candidate nodes"
 
 
 def test_the_name_that_the_affinity_pins_is_the_node():
@@ -66,7 +64,7 @@ def test_more_gpus_on_a_larger_node_can_mean_a_smaller_share():
 
 def test_an_override_on_a_large_node_can_be_the_smallest():
     overrides = [{"nodeSelector": {"matchLabels": {"pool": "gpu"}}, "settings": {"request-cpu": "5m"}}]
-    sized = admit(pod({}, container("a", "cpu=1"), node=None), *NODES, policy(SHARE, overrides=overrides))
+    sized = admit(pod({}, container("a", "cpu=1m"), node=None), *NODES, policy(SHARE, overrides=overrides))
     assert sized.holders["a"]["requests"] == {"cpu": "5m", "memory": "4Gi"}
 
 
@@ -76,10 +74,10 @@ def test_a_minimum_rules_out_small_nodes_but_never_all(minimum, cpu):
     assert admit(declared, *NODES).requests("cpu") == [cpu]
 
 
-def test_the_smallest_request_and_the_smallest_limit_can_come_from_two_nodes():
+def test_no_limit_is_moved_down_to_the_largest_limit():
     declared = pod({"request-memory": "2Mi per pods", "limit-memory": "25%"}, container("a"), node=None)
     sized = admit(declared, node("memory=64Gi pods=17", "a"), node("memory=8Gi pods=110", "b"))
-    assert (sized.requests("memory"), sized.limits("memory")) == (["34Mi"], ["2Gi"])
+    assert (sized.requests("memory"), sized.limits("memory")) == (["34Mi"], ["16Gi"])
 
 
 def test_many_nodes_that_cannot_size_one_resource_do_not_hide_the_smallest_of_another():
@@ -88,9 +86,61 @@ def test_many_nodes_that_cannot_size_one_resource_do_not_hide_the_smallest_of_an
     assert admit(declared, *crowd, node("cpu=8 memory=8Gi", "last")).requests("memory") == ["512Mi"] * 4
 
 
-def test_a_search_that_would_take_too_long_is_given_up_and_not_guessed(monkeypatch):
-    monkeypatch.setattr("webhook.sizing.search.MAX_TRIAL_VALUES", 1)
-    assert "too many kinds of node" in admit(pod(SHARE, container("a"), node=None), *NODES).status
+def test_a_search_that_would_take_too_long_is_given_up_and_not_guessed():
+    crossing = [node(f"cpu={100 + i} memory=1Ti pods={5000 - i}", f"n{i}") for i in range(300)]
+    declared = pod({"request-cpu": "1% + 1m per pods"}, *(container(f"c{i}") for i in range(20)), node=None)
+    assert "too many kinds of node" in admit(declared, *crossing).status
+
+
+@pytest.mark.parametrize(("declared", "start"), [("100m", "400m"), ("1", "1"), ("3", "3"), ("10", "6400m")])
+def test_the_declared_value_is_moved_into_the_range_of_results(declared, start):
+    assert admit(pod(SHARE, container("a", f"cpu={declared}"), node=None), *NODES).requests("cpu") == [start]
+
+
+def test_a_node_that_could_never_hold_the_pod_gives_it_no_limit():
+    settings = {"request-memory": "1%", "limit-memory": "1.5%"}
+    declared = pod(settings, container("a", "memory=4Gi", "memory=4Gi"), node=None)
+    sized = admit(declared, node("cpu=2 memory=2Gi", "small"), node("cpu=64 memory=256Gi", "large"))
+    assert (sized.requests("memory"), sized.limits("memory")) == (["2621Mi"], ["3932Mi"])
+
+
+def test_where_no_node_holds_the_declared_pod_all_that_it_selects_count():
+    assert admit(pod(SHARE, container("a", "cpu=200"), node=None), *NODES).requests("cpu") == ["6400m"]
+
+
+def test_a_cordoned_node_is_a_candidate_but_offers_no_room():
+    cordoned = node("cpu=10 memory=1Ti", "cordoned") | {"spec": {"unschedulable": True}}
+    declared = pod({"request-cpu": "10%"}, container("a", "cpu=100m"), node=None)
+    assert admit(declared, cordoned, node("cpu=40", "open")).requests("cpu") == ["1"]
+    assert admit(declared, cordoned).requests("cpu") == ["100m"]
+
+
+def test_a_resource_that_no_node_lists_rules_out_no_node():
+    shared = "nvidia.com/gpu=1 nvidia.com/gpumem=3000"
+    sized = admit(pod(SHARE, container("a", f"cpu=100m {shared}", shared), node=None), *NODES)
+    assert sized.requests("cpu") == ["6400m"]
+
+
+@pytest.mark.parametrize(
+    ("taken", "start"), [(("8", "1"), "2"), (("9", "8500m"), "1500m"), (("10", "9950m"), "100m")]
+)
+def test_growth_is_dropped_as_far_as_that_lets_the_pod_be_scheduled(taken, start):
+    cluster = [node("cpu=10", name) for name in "ab"]
+    cluster += [
+        pod({}, container("db", f"cpu={cpu}"), node=name) for name, cpu in zip("ab", taken, strict=True)
+    ]
+    declared = pod(
+        {"request-cpu": "20%", "limit-cpu": "2x request"}, container("a", "cpu=100m", "cpu=1"), node=None
+    )
+    sized = admit(declared, *cluster)
+    assert (sized.requests("cpu"), sized.limits("cpu")) == ([start], ["4"])
+    assert ("shrunk" in sized.status) == (start != "2")
+
+
+def test_a_pod_that_is_guaranteed_on_every_node_starts_guaranteed():
+    settings = SHARE | {"limit-cpu": "1x request", "limit-memory": "1x request"}
+    sized = admit(pod(settings, container("a", "cpu=1 memory=8Gi", "cpu=2"), node=None), *NODES)
+    assert sized.holders["a"] == {side: {"cpu": "1", "memory": "8Gi"} for side in ("requests", "limits")}
 
 
 def test_with_no_eligible_node_the_pod_stays_as_declared():
@@ -113,17 +163,6 @@ def test_a_huge_affinity_is_not_tried_on_every_node():
         pod(SHARE, container("a"), node=None, **affinity(*(named(f"n{i}") for i in range(65)))), *NODES
     )
     assert "more than 64 requirements" in sized.status
-
-
-def test_pods_that_differ_only_in_their_labels_walk_the_nodes_once(monkeypatch):
-    webhook, walks = Webhook(*NODES), []
-    monkeypatch.setattr(
-        templates, "size_without_node", lambda *args: walks.append(1) or size_without_node(*args)
-    )
-    for index in range(3):
-        indexed = pod(SHARE, container("a"), node=None, labels=ENABLED | {"index": str(index)})
-        assert webhook.once(indexed).requests("cpu") == ["400m"]
-    assert len(walks) == 1
 
 
 def test_a_new_smaller_node_changes_the_next_answer():

@@ -1,0 +1,138 @@
+"""Works out a pod's answer, and remembers it: a rollout repeats one template over few node shapes."""
+
+import time
+from collections.abc import Hashable
+from typing import Any, Final
+
+import msgspec
+from cachetools import FIFOCache
+from msgspec.structs import replace
+
+from webhook.admission.patch import Answer, answer_for
+from webhook.model.halts import find_halt
+from webhook.model.names import concerns_sizing
+from webhook.model.nodes import Node
+from webhook.model.objects import Meta, Pod
+from webhook.model.room import room_for
+from webhook.model.state import ClusterState
+from webhook.model.trim import trimmed_spec
+from webhook.resources import Frozen
+from webhook.settings.policies import Policy, matching_policies
+from webhook.sizing import PreparedPod, prepare, size
+from webhook.sizing.bounds.room import holds
+from webhook.sizing.size import finish
+from webhook.sizing.without_node.candidates import Selection, select
+from webhook.sizing.without_node.start import start_of, with_best_node
+
+MAX_BYTES: Final = 4 * 2**20
+# Estimates of what an entry takes beside its key. A test checks the total that they give.
+_ANSWER_BYTES: Final = 1536
+_BYTES_PER_KEY_BYTE: Final = 8
+_BYTES_PER_NODE: Final = 16
+
+_pack = msgspec.msgpack.Encoder().encode
+
+
+class Template(Frozen):
+    """A pod, with what it has in common with the other pods of its workload."""
+
+    pod: Pod
+    namespace: str
+    policy: Policy | None
+    key: bytes
+    """Holds all of the pod and its namespace that sizing reads, so no entry under it is ever stale."""
+
+
+class Answers:
+    def __init__(self, state: ClusterState) -> None:
+        self._state = state
+        self._cache: FIFOCache[Hashable, tuple[Any, int]] = FIFOCache(MAX_BYTES, lambda entry: entry[1])
+
+    def template(self, pod: Pod, namespace: str, *, has_node: bool) -> Template | None:
+        """None for a pod with no settings."""
+        state, meta = self._state, pod.metadata
+        policies = matching_policies(state, namespace, meta.labels)
+        policy = policies[0] if policies else None
+        annotations = [item for item in meta.annotations.items() if concerns_sizing(item[0])]
+        if not (policy or annotations):
+            return None
+        rules = (namespace, state.rules_version(namespace), state.policies.whole, state.topologies.whole)
+        key = _pack((rules, policy and policy.name, annotations, trimmed_spec(pod.spec, not has_node)))
+        return Template(pod, namespace, policy, key)
+
+    def on_node(self, template: Template, node: Node | None) -> Answer | None:
+        """None for a pod that is not ours to size. `node` is None where the pod's node does not exist."""
+        state, pod, namespace, policy = self._state, template.pod, template.namespace, template.policy
+        basis = node and (
+            node.shape,
+            state.topologies.get(node.name),
+            policy and policy.override_for(node.labels),
+        )
+        key = (template.key, basis, state.cluster_nodes())
+        entry = self._cache.get(key)
+        prepared = None if entry else prepare(pod, namespace, state)
+        if entry:
+            full: Answer = entry[0]
+        elif prepared:
+            full = answer_for(prepared, size(prepared, node, state))
+            self._remember(key, full, _weight(template))
+        else:
+            return None
+        room, halted = room_for(state, pod, namespace, node, time.time()), self._is_halted(template, full)
+        if not halted and holds(room, full.result):
+            return full
+        prepared = prepared or prepare(pod, namespace, state)
+        assert prepared
+        return answer_for(prepared, size(prepared, node, state, room, halted=halted))
+
+    def without_node(self, template: Template) -> Answer | None:
+        state = self._state
+        key = (template.key, state.nodes.version, state.topologies.version)
+        if entry := self._cache.get(key):
+            prepared, start, full = entry[0]
+        elif prepared := prepare(_trimmed(template.pod), template.namespace, state):
+            start = start_of(prepared, state, lambda pod, _: self._selection(pod, template.namespace))
+            full = answer_for(prepared, finish(prepared, start.placement, start.result, None))
+            nodes = len(start.selection.schedulable) if start.selection else 0
+            self._remember(key, (prepared, start, full), 4 * _weight(template) + _BYTES_PER_NODE * nodes)
+        else:
+            return None
+        room = with_best_node(room_for(state, template.pod, template.namespace, None), start, state)
+        halted = self._is_halted(template, full)
+        answer: Answer = full
+        if halted or not holds(room, full.result):
+            answer = answer_for(
+                prepared, finish(prepared, replace(start.placement, halted=halted), start.result, room)
+            )
+        return answer
+
+    def _selection(self, pod: PreparedPod, namespace: str) -> Selection:
+        """Pods of all sizes share the walk over the nodes."""
+        state, spec = self._state, pod.pod.spec
+        policy = pod.policy and (namespace, pod.policy.name, state.rules_version(namespace))
+        packed = _pack((spec.node_selector, spec.affinity, spec.tolerations, policy))
+        key = (state.nodes.version, state.topologies.version, packed)
+        if entry := self._cache.get(key):
+            selection: Selection = entry[0]
+        else:
+            selection = select(pod, state)
+            self._remember(key, selection, len(packed) + _BYTES_PER_NODE * len(state.nodes))
+        return selection
+
+    def _is_halted(self, template: Template, full: Answer) -> bool:
+        halts, meta = self._state.halts, template.pod.metadata
+        return find_halt(halts, template.namespace, meta, full.result.settings.digest) is not None
+
+    def _remember(self, key: Hashable, value: object, weight: int) -> None:
+        if weight <= MAX_BYTES // 8:  # or one odd pod would push all others out
+            self._cache[key] = (value, weight)
+
+
+def _weight(template: Template) -> int:
+    return _ANSWER_BYTES + _BYTES_PER_KEY_BYTE * len(template.key)
+
+
+def _trimmed(pod: Pod) -> Pod:
+    """An entry must keep no more of a pod alive than its key weighs."""
+    annotations = {key: value for key, value in pod.metadata.annotations.items() if concerns_sizing(key)}
+    return Pod(Meta(labels=pod.metadata.labels, annotations=annotations), trimmed_spec(pod.spec, True))

@@ -1,0 +1,1 @@
+"""A pod whose node the scheduler has yet to choose, such as a Deployment's."""

@@ -1,0 +1,129 @@
+"""The size that a pod with no node yet starts at: declared, moved into the range of its possible results."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from webhook.model.names import CPU, MEMORY, OVERCOMMITTED
+from webhook.model.notes import Note
+from webhook.model.pods import POD_LEVEL, Qos, Sizes, pod_totals, qos_class
+from webhook.model.room import Room, fits, node_room
+from webhook.model.state import ClusterState
+from webhook.resources import LIMITS, REQUESTS, TOO_LARGE, Frozen, Key, Nanos, ResourceProperties
+from webhook.sizing.inputs import Placement
+from webhook.sizing.pod import PreparedPod
+from webhook.sizing.result import Result, UnsizableError
+from webhook.sizing.rules import repairs
+from webhook.sizing.size import as_declared, finish, full_size, placement_of, whole_pod_passes
+from webhook.sizing.without_node.candidates import Selection, extreme_results, select
+
+
+class Start(Frozen):
+    """All that does not depend on the other pods of the cluster."""
+
+    placement: Placement
+    result: Result
+    selection: Selection | None = None
+    """None where the pod does not grow, so that no node's room matters."""
+
+
+def size_without_node(
+    pod: PreparedPod, state: ClusterState, room: Room | None = None, *, halted: bool = False
+) -> Result:
+    """`room` has the quotas; the nodes' room is added here. Without it, the settings alone decide."""
+    start = start_of(pod, state, select)
+    room = room and with_best_node(room, start, state)
+    return finish(pod, replace(start.placement, halted=halted), start.result, room)
+
+
+def start_of(
+    pod: PreparedPod, state: ClusterState, selector: Callable[[PreparedPod, ClusterState], Selection]
+) -> Start:
+    """`selector` is `select`, or a cache of it."""
+    placement = placement_of(pod, pod.settings, None)
+    if pod.obstacle:
+        return Start(placement, as_declared(pod, pod.settings, (pod.obstacle,)))
+    try:
+        selection = selector(pod, state)
+        results = extreme_results(pod, state, selection)
+    except UnsizableError as error:
+        return Start(placement, as_declared(pod, pod.settings, (Note(error.reason, str(error)),)))
+    if results:
+        result = whole_pod_passes(placement, _within_range(pod, placement, results))
+    else:
+        placement, result = full_size(pod, None, state, no_node="no node can run it")
+    totals, declared = pod_totals(placement.spec, result.wanted), pod_totals(placement.spec, pod.declared)
+    grows = any(each.nanos > declared.amount((REQUESTS, each.resource)) for each in totals.only(REQUESTS))
+    return Start(placement, replace(result, totals=totals), selection if grows and pod.settings.fit else None)
+
+
+def with_best_node(room: Room, start: Start, state: ClusterState) -> Room:
+    """Adds the room of the node that takes the most of the pod's growth now, unless one takes all of it."""
+    if start.selection is None or not state.pods.whole:
+        return room
+    totals = start.result.totals
+    keys = [key for key in totals.only(REQUESTS).keys() if key[1] in start.selection.listed]
+    wanted = ResourceProperties().taking(keys, totals)
+    declared = pod_totals(start.placement.spec, start.placement.declared)
+    least = ResourceProperties({key: min(wanted.amount(key), declared.amount(key)) for key in keys})
+    best, most = least, 0.0
+    for node in start.selection.schedulable:
+        free = node_room(state, node)
+        if fits(least, free):
+            if fits(wanted, free):
+                return room
+            taken = sum([min(free.amount(key) / wanted.amount(key), 1) for key in keys if wanted.amount(key)])
+            if taken > most:
+                best, most = free, float(taken)
+    return replace(room, node=totals.taking(keys, best))
+
+
+def _within_range(pod: PreparedPod, placement: Placement, results: list[Result]) -> Result:
+    resources = frozenset([resource for each in results for resource in each.resources])
+    if not resources:
+        return as_declared(pod, pod.settings, results[0].notes)
+    sizes = {
+        name: _between(size, [each.wanted[name] for each in results]) for name, size in pod.declared.items()
+    }
+    if all(qos_class(each.wanted) is Qos.GUARANTEED for each in results):  # no resize can change the class
+        sizes = _guaranteed(sizes)
+    for resource in sorted(resources):
+        sizes = repairs.repair(placement, sizes, resource, list(sizes))
+    notes = [
+        note
+        for note in results[0].notes
+        if all(note in each.notes for each in results) or (note.resource and note.resource not in resources)
+    ]
+    # `fit` needs the weights of each budget, which are the same on every node.
+    steps = {
+        (step.group.rule.container, step.group.rule.key): step for each in results for step in each.steps
+    }
+    result = as_declared(pod, pod.settings, tuple(notes))
+    return replace(result, wanted=sizes, resources=resources, steps=tuple(steps.values()))
+
+
+def _between(declared: ResourceProperties, results: list[ResourceProperties]) -> ResourceProperties:
+    size = declared
+    for key in dict.fromkeys([key for each in results for key in each.differing(declared)]):
+        smallest = min(results, key=lambda each: _rank(each, key))
+        largest = max(results, key=lambda each: _rank(each, key))
+        if _rank(declared, key) < _rank(smallest, key):
+            size = size.taking([key], smallest)
+        elif _rank(declared, key) > _rank(largest, key):
+            size = size.taking([key], largest)
+    return size
+
+
+def _rank(size: ResourceProperties, key: Key) -> Nanos:
+    """No limit ranks above every limit."""
+    return size.amount(key) or (TOO_LARGE if key[0] is LIMITS and key[1] in OVERCOMMITTED else 0)
+
+
+def _guaranteed(sizes: Sizes) -> Sizes:
+    equal = sizes.copy()
+    for name in [POD_LEVEL] if POD_LEVEL in sizes else list(sizes):
+        for resource in (CPU, MEMORY):
+            equal[name] = equal[name].with_amount(
+                (LIMITS, resource), sizes[name].amount((REQUESTS, resource))
+            )
+    return equal
