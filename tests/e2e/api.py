@@ -44,7 +44,7 @@ def url(resource, name="", namespace=""):
 
 def url_of(obj, namespace=""):
     """Where `obj` is created."""
-    plural = re.sub("y$", "ie", obj["kind"].lower()) + "s"
+    plural = re.sub("s$", "se", re.sub("y$", "ie", obj["kind"].lower())) + "s"
     return url(plural, namespace=namespace or obj["metadata"].get("namespace", ""))
 
 
