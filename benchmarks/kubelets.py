@@ -53,10 +53,8 @@ class Kubelets:
     def _watch(self, events):
         for line in events:
             pod = msgspec.json.decode(line)["object"]
-            name, reported = pod["metadata"]["name"], pod["status"]["containerStatuses"]
-            if [each["resources"] for each in pod["spec"]["containers"]] != [
-                each["resources"] for each in reported
-            ]:
+            name = pod["metadata"]["name"]
+            if pod["status"].get("observedGeneration", 1) < pod["metadata"].get("generation", 1):
                 if name not in self._unconfirmed:
                     self._unconfirmed.add(name)
                     self.most_unconfirmed = max(self.most_unconfirmed, len(self._unconfirmed))
@@ -69,5 +67,5 @@ class Kubelets:
 
     def _answer(self, pod, due):
         if not self._stopping.wait(due - time.monotonic()):
-            status = {"containerStatuses": running(pod)["containerStatuses"]}
+            status = {key: running(pod)[key] for key in ("containerStatuses", "observedGeneration")}
             self._cluster.patch("pods/status", pod["metadata"]["name"], {"status": status}, self._namespace)

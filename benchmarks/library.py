@@ -14,6 +14,7 @@ from tests.reports import objects
 from tests.resizer import pods as live
 from webhook.admission.check import check
 from webhook.cluster.files import Files
+from webhook.model.live import LivePod
 from webhook.reports.audit import audit
 from webhook.reports.gpus import gpus
 from webhook.reports.nodes import nodes
@@ -21,7 +22,6 @@ from webhook.reports.plan import plan
 from webhook.reports.rank import rank
 from webhook.reports.topology import topology
 from webhook.resize.decision import Verdict, decide
-from webhook.resize.pod import LivePod
 from webhook.resources import ResourceProperties, format_quantity, parse_quantity
 
 _LARGE_NODE = builders.node("cpu=192 memory=768Gi")

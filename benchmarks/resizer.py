@@ -1,4 +1,4 @@
-"""A DaemonSet whose running pods all have the wrong size: how soon they are mended, and at what cost."""
+"""A DaemonSet whose running pods all have the wrong size: how soon they are raised, and at what cost."""
 
 import math
 import time

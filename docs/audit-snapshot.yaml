@@ -15,16 +15,22 @@ items:
   - &pod
     apiVersion: v1
     kind: Pod
-    metadata: {name: agent-4kq8z, namespace: logging, labels: {app: agent}}
+    metadata: &metadata
+      name: agent-4kq8z
+      namespace: logging
+      labels: {app: agent}
+      ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: agent, uid: "1", controller: true}]
     spec:
       nodeName: small
       containers: &containers
         - name: agent
-          resources: {requests: {cpu: 100m, memory: 64Mi}, limits: {memory: 256Mi}}
-    status: {phase: Running}
+          resources: &resources {requests: {cpu: 100m, memory: 64Mi}, limits: {memory: 256Mi}}
+    status:
+      phase: Running
+      containerStatuses: [{name: agent, state: {running: {}}, resources: *resources}]
   - <<: *pod
-    metadata: {name: agent-b7x2m, namespace: logging, labels: {app: agent}}
+    metadata: {<<: *metadata, name: agent-b7x2m}
     spec: {nodeName: medium, containers: *containers}
   - <<: *pod
-    metadata: {name: agent-w9c5d, namespace: logging, labels: {app: agent}}
+    metadata: {<<: *metadata, name: agent-w9c5d}
     spec: {nodeName: large, containers: *containers}

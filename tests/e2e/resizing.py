@@ -2,6 +2,7 @@
 
 from tests.builders import ENABLED, container, pod, policy, workload
 from tests.e2e.processes import eventually
+from tests.e2e.render import NAMESPACE
 from tests.resizer.pods import kubelet_status
 
 APP = container("app", "cpu=100m memory=100Mi")
@@ -62,19 +63,27 @@ class Space:
             self.plane.patch("sizingpolicies", name, change, self.name, "application/json-patch+json")
 
     def events(self):
-        """Ours, as sorted (pod, message)."""
+        """Ours, as sorted (owner, message)."""
         events = self.plane.list("events", self.name, fieldSelector="source=nodeshare")
         return sorted((each["involvedObject"]["name"], each["message"]) for each in events)
 
     def causes(self):
         return [(name, message.partition(":")[0]) for name, message in self.events()]
 
+    def halts(self):
+        return self.plane.list("configmaps", NAMESPACE, labelSelector=f"nodeshare.io/halt={self.name}")
+
+    def clear(self):
+        """Gives the room on the nodes back."""
+        for resource in ("deployments", "replicasets", "jobs", "pods"):
+            self.plane.delete(resource, namespace=self.name)
+
     def versions(self):
         return {name_of(each): each["metadata"]["resourceVersion"] for each in self.pods()}
 
 
 def catch_up(plane):
-    """Returns once the resizer has had its chance: it mends another pod twice, after all that came first."""
+    """Returns once the resizer has had its chance: it raises another pod twice, after all that came first."""
     space = Space(plane)
     name = space.start("canary")
     for wanted in ("201m", "202m"):

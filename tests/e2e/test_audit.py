@@ -22,7 +22,7 @@ def reasons(findings):
     return {each["name"]: each["reason"] for each in findings}
 
 
-def test_it_lists_what_the_webhook_missed_until_the_resizer_has_mended_it(plane, tmp_path):
+def test_it_lists_what_the_webhook_missed_until_the_resizer_has_resized_it(plane, tmp_path):
     install(plane)
     plane.add_node("n1", SMALL)
     space, live = Space(plane), f"--kubeconfig={plane.kubeconfig}"
@@ -43,7 +43,7 @@ def test_it_lists_what_the_webhook_missed_until_the_resizer_has_mended_it(plane,
         }
     ]
     snapshot = tmp_path / "cluster.yaml"
-    kinds = "nodes,namespaces,pods,limitranges,sizingpolicies"
+    kinds = "nodes,namespaces,pods,limitranges,resourcequotas,sizingpolicies"
     snapshot.write_text(plane.kubectl("get", kinds, "-A", "-o", "yaml", "--show-managed-fields").stdout)
     assert audit(f"--snapshot={snapshot}") == findings
     assert audit(live, "-n", "default") == []

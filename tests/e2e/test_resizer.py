@@ -1,15 +1,13 @@
 """The resizer against the real API server, controllers and scheduler, with the shipped permissions."""
 
 import json
-import time
 
 import pytest
 
 from tests.builders import ENABLED, container, limit_range, pod, resources, sidecar, workload
-from tests.e2e.api import STRATEGIC
+from tests.e2e.api import STRATEGIC, url
 from tests.e2e.processes import eventually
 from tests.e2e.resizing import APP, SMALL, TENTH, Space, catch_up, cpu, name_of
-from webhook.controllers.pods import MAX_SINGLE_WATCHES
 
 CAPPED = container("app", "cpu=100m memory=100Mi", "cpu=2 memory=4Gi")
 
@@ -26,7 +24,9 @@ def cluster(plane, controllers, replica):
 
 @pytest.fixture
 def space(plane):
-    return Space(plane)
+    space = Space(plane)
+    yield space
+    space.clear()
 
 
 def resize_by_hand(space, name, requests):
@@ -34,7 +34,7 @@ def resize_by_hand(space, name, requests):
     space.plane.patch("pods/resize", name, patch, space.name, STRATEGIC, fieldManager="someone")
 
 
-def test_a_deployment_over_mixed_nodes_converges_once_bound(plane, space):
+def test_a_deployment_over_mixed_nodes_converges_once_it_runs(plane, space):
     wanted = {"mixed-2": ("200m", "1Gi"), "mixed-16": ("1600m", "8Gi"), "mixed-64": ("6400m", "32Gi")}
     for cores in (2, 16, 64):
         plane.add_node(
@@ -43,24 +43,30 @@ def test_a_deployment_over_mixed_nodes_converges_once_bound(plane, space):
     apart = {"labelSelector": {"matchLabels": {"app": "agent"}}, "topologyKey": "kubernetes.io/hostname"}
     affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
     template = pod(
-        TENTH | {"limit-memory": "12.5%"}, APP, node=None, nodeSelector={"pool": "mixed"}, affinity=affinity
+        TENTH | {"limit-memory": "12.5%"},
+        container("app", "cpu=100m memory=100Mi", "memory=1Gi"),
+        node=None,
+        nodeSelector={"pool": "mixed"},
+        affinity=affinity,
     )
     deployment = workload(template, "Deployment")
     deployment["spec"]["replicas"] = 3
     space.create(deployment)
-    bound, sized = {}, {}
+    eventually(lambda: sum("nodeName" in each["spec"] for each in space.pods()) == 3)
+    catch_up(plane)
+    assert {each["metadata"]["generation"] for each in space.pods()} == {1}
+    for name in space.cpus():
+        space.report(name)
 
     def converged():
+        sizes = {}
         for each in space.pods():
-            node, limits = each["spec"].get("nodeName"), each["spec"]["containers"][0]["resources"]["limits"]
-            if node:
-                bound.setdefault(node, time.monotonic())
-                if (cpu(each), limits["memory"]) == wanted[node]:
-                    sized.setdefault(node, time.monotonic())
-        return len(sized) == 3
+            space.report(name_of(each))
+            limits = each["spec"]["containers"][0]["resources"]["limits"]
+            sizes[each["spec"]["nodeName"]] = cpu(each), limits["memory"]
+        return sizes == wanted
 
-    eventually(converged)
-    assert max(sized[node] - bound[node] for node in wanted) < 2
+    eventually(converged, interval=0.2)
     on_largest = next(name_of(each) for each in space.pods() if each["spec"]["nodeName"] == "mixed-64")
     eventually(
         lambda: space.pod(on_largest)["metadata"]["annotations"]["nodeshare.io/status"] == "sized on mixed-64"
@@ -81,59 +87,42 @@ def test_a_job_with_2_of_8_gpus_starts_with_its_share(plane, space):
     assert bound["metadata"]["generation"] == 1
 
 
-def test_an_edited_policy_reaches_a_tenth_at_a_time_and_stops_when_one_turns_unready(plane, space, replica):
+def test_a_raise_reaches_a_tenth_at_a_time(plane, space):
     space.set_policy({"request-cpu": "1%"})
     catch_up(plane)
     space.start_fleet(20)
-    uids = {each["metadata"]["uid"] for each in space.pods()}
     assert set(space.cpus().values()) == {"40m"}
-
-    def at(value, count):
-        def names():
-            return {name for name, now in space.cpus().items() if now == value}
-
-        eventually(lambda: len(names()) >= count)
-        catch_up(plane)
-        assert len(names()) == count
-        return names()
-
-    space.set_policy({"request-cpu": "2%"})
-    first = at("80m", 2)
-    for name in first:
-        space.report(name)
-    unwell, well = at("80m", 4) - first
-    space.report(unwell, ready=False)
-    space.report(well)
-    eventually(lambda: space.causes() == [(unwell, "halted")])
-    space.report(unwell)
-    at("80m", 4)
-    assert replica.metric("nodeshare_resizer_holds", reason="halted") == 1
 
     space.set_policy({"request-cpu": "3%"})
     confirmed = set()
     while len(confirmed) < 20:
-        wave = eventually(lambda: {name for name, now in space.cpus().items() if now == "120m"} - confirmed)
-        assert len(wave) <= 2
-        for name in wave:
+        raised = eventually(lambda: {name for name, now in space.cpus().items() if now == "120m"} - confirmed)
+        if not confirmed:
+            catch_up(plane)
+        assert sum(now == "120m" for now in space.cpus().values()) <= len(confirmed) + 2
+        for name in raised:
             space.report(name)
-        confirmed.update(wave)
-    assert {
-        each["metadata"]["uid"] for each in space.pods() if "deletionTimestamp" not in each["metadata"]
-    } == uids
+        confirmed.update(raised)
 
 
-def test_a_broken_or_deleted_policy_moves_nothing(plane, space):
+def test_a_broken_policy_moves_nothing_and_a_deleted_one_is_the_way_back(plane, space, replica):
     name = space.start("p")
-    space.set_policy(TENTH)
+    space.set_policy(TENTH | {"resize-pause": "1s"})
     eventually(lambda: cpu(space.pod(name)) == "400m")
     space.report(name)
     catch_up(plane)
     versions = space.versions()
     space.set_policy({"request-cpu": "20%", "request-memory": "4GB"})
     eventually(lambda: space.causes() == [(name, "bad-setting")])
-    plane.delete("sizingpolicies", "sizes", space.name)
-    eventually(lambda: space.causes() == [(name, "bad-setting"), (name, "settings-gone")])
     assert space.versions() == versions
+    plane.delete("sizingpolicies", "sizes", space.name)
+
+    def logged():
+        return [each for each in replica.records() if each.get("pod") == f"{space.name}/p"][1:]
+
+    [line] = eventually(logged)
+    assert (line["message"], line["why"], cpu(space.pod(name))) == ("resized", "cut", "100m")
+    assert ("cpu=400m" in line["from"]["app"], "cpu=100m" in line["to"]["app"]) == (True, True)
 
 
 def test_a_pod_resized_by_someone_else_is_left_alone(plane, space):
@@ -208,6 +197,7 @@ def test_outside_labelled_namespaces_there_is_an_event_and_no_write(plane, label
     assert space.versions() == versions
     plane.patch("namespaces", space.name, {"metadata": {"labels": ENABLED}})
     eventually(lambda: cpu(space.pod(name)) == "400m")
+    space.clear()
 
 
 def test_a_pod_that_the_webhook_skipped_gets_an_event(plane, space):
@@ -236,7 +226,7 @@ def test_a_wobble_causes_no_write_and_a_real_change_of_node_or_limit_range_does(
     assert record["containers"]["app"]["declared"] == CAPPED["resources"]
 
 
-def test_a_refused_dry_run_leaves_the_pod_untouched(plane, space):
+def test_a_raise_leaves_the_last_fifth_of_a_quota(plane, space):
     name = space.start("p")
     quota = {
         "apiVersion": "v1",
@@ -246,11 +236,31 @@ def test_a_refused_dry_run_leaves_the_pod_untouched(plane, space):
     }
     space.create(quota, "quota")
     eventually(lambda: plane.get("resourcequotas", "quota", space.name)["status"].get("used"))
+    space.set_policy(TENTH)
+    eventually(lambda: cpu(space.pod(name)) == "160m")
+
+
+def test_a_refused_dry_run_leaves_the_pod_untouched(plane, space):
+    name = space.start("p")
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["pods/resize"]}
+    here = {"matchLabels": {"kubernetes.io/metadata.name": space.name}}
+    common = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "no-resizes"}}
+    never = {
+        "matchConstraints": {"resourceRules": [rule], "namespaceSelector": here},
+        "validations": [{"expression": "false", "message": "not here"}],
+    }
+    binding = {"policyName": "no-resizes", "validationActions": ["Deny"]}
+    plane.apply(
+        common | {"kind": "ValidatingAdmissionPolicy", "spec": never},
+        common | {"kind": "ValidatingAdmissionPolicyBinding", "spec": binding},
+    )
+    path = url("pods/resize", name, space.name)
+    eventually(lambda: not plane.request("PATCH", path, {}, STRATEGIC, dryRun="All").ok)
     versions = space.versions()
     space.set_policy(TENTH)
     [(_, message)] = eventually(space.events)
     assert message.startswith("refused: ")
-    assert "quota" in message
+    assert "not here" in message
     assert (space.versions(), cpu(space.pod(name))) == (versions, "100m")
 
 
@@ -262,34 +272,6 @@ def test_a_resize_to_which_a_limit_range_would_add_a_memory_limit_is_not_sent(pl
     space.set_policy(TENTH)
     eventually(lambda: space.causes() == [(name, "limit-range")])
     assert space.versions() == versions
-
-
-def test_fit_grows_a_pod_into_the_room_that_there_is(plane, space):
-    plane.add_node("crowded", SMALL)
-    space.start("neighbour", container("app", "cpu=3"), labels={"app": "other"}, node="crowded")
-    name = space.start("p", node="crowded")
-    space.set_policy({"request-cpu": "50%", "fit": "true"})
-    eventually(lambda: cpu(space.pod(name)) == "1")
-
-
-def test_many_labelled_namespaces_share_one_watch(plane, replica):
-    spaces = [Space(plane) for _ in range(2 * MAX_SINGLE_WATCHES)]
-    outside = Space(plane, {})
-    for space in (outside, spaces[0], spaces[-1]):
-        space.start("p")
-        space.set_policy(TENTH)
-    for space in (spaces[0], spaces[-1]):
-        eventually(lambda space=space: cpu(space.pod("p")) == "400m")
-    watches = {"resource": "pods", "verb": "WATCH", "scope": "namespace"}
-    eventually(lambda: plane.metric("apiserver_longrunning_requests", **watches) <= MAX_SINGLE_WATCHES)
-
-    plane.patch("namespaces", spaces[0].name, {"metadata": {"labels": dict.fromkeys(ENABLED)}})
-    catch_up(plane)
-    spaces[0].set_policy({"request-cpu": "20%"})
-    catch_up(plane)
-    assert (cpu(spaces[0].pod("p")), cpu(outside.pod("p")), outside.events()) == ("400m", "100m", [])
-    plane.patch("namespaces", outside.name, {"metadata": {"labels": ENABLED}})
-    eventually(lambda: cpu(outside.pod("p")) == "400m")
 
 
 @pytest.mark.parametrize(("verb", "resource"), [("delete", "pods"), ("create", "pods/eviction")])

@@ -2,7 +2,6 @@
 
 import json
 
-import msgspec
 import pytest
 
 from tests.builders import ENABLED, namespace, pod
@@ -11,19 +10,20 @@ from tests.e2e.controlplane import ControlPlane
 from tests.e2e.processes import eventually
 from tests.e2e.render import NAMESPACE
 from tests.e2e.replica import Replica, install, is_called, route, serving
-from tests.e2e.resizing import APP, SMALL, TENTH, Space, catch_up, cpu
+from tests.e2e.resizing import APP, SMALL, Space, catch_up, cpu
 from tests.resizer.pods import Cluster
 from webhook.cluster.connection import connect
 from webhook.cluster.errors import ApiError
 from webhook.controllers.resizer.writes import Writer
-from webhook.resize.pod import LivePod
+
+SHARE = {"request-cpu": "1%"}
 
 
 @pytest.fixture(scope="module")
 def installed(plane):
     plane.start_controllers()
     install(plane)
-    plane.add_node("n1", SMALL)
+    plane.add_node("n1", {"cpu": "40", "memory": "160Gi"})
 
 
 def leads(replica):
@@ -34,9 +34,9 @@ def has_status(space):
     return "status" in space.plane.get("sizingpolicies", "sizes", space.name)
 
 
-def test_missed_pods_are_mended_through_a_killed_leader_and_a_clean_handover(plane, installed):
+def test_missed_pods_are_resized_through_a_killed_leader_and_a_clean_handover(plane, installed):
     space = Space(plane)
-    space.set_policy(TENTH)
+    space.set_policy(SHARE)
     space.start_fleet(10)
     uids = {each["metadata"]["uid"] for each in space.pods()}
     assert set(space.cpus().values()) == {"100m"}
@@ -58,7 +58,7 @@ def test_missed_pods_are_mended_through_a_killed_leader_and_a_clean_handover(pla
             third.wait_ready()
             eventually(lambda: is_called(plane))
             assert not leads(second)
-            assert cpu(space.create(pod(TENTH, APP), "sized-by-a-follower")) == "400m"
+            assert cpu(space.create(pod(SHARE, APP), "sized-by-a-follower")) == "400m"
             plane.delete("pods", "sized-by-a-follower", space.name)
 
             eventually(unconfirmed)
@@ -84,7 +84,7 @@ def test_missed_pods_are_mended_through_a_killed_leader_and_a_clean_handover(pla
 def test_a_new_leader_repeats_no_event_and_writes_nothing_to_a_converged_cluster(plane, installed):
     space = Space(plane)
     space.start("p")
-    space.set_policy(TENTH | {"limit-memory": "1Gi"})
+    space.set_policy(SHARE | {"limit-memory": "1Gi"})
     seen = []
     for _ in range(2):
         with Replica(plane, "--drain-seconds=0") as replica:
@@ -99,27 +99,28 @@ def test_a_new_leader_repeats_no_event_and_writes_nothing_to_a_converged_cluster
 def test_no_resize_leaves_pods_alone_and_still_writes_the_status_of_policies(plane, installed):
     space = Space(plane)
     space.start("p")
-    space.set_policy(TENTH)
+    space.set_policy(SHARE)
     versions = space.versions()
     with Replica(plane, "--no-resize"):
         eventually(lambda: has_status(space))
     assert (space.versions(), space.events()) == (versions, [])
 
 
-@pytest.mark.parametrize("meanwhile", ["replaced", "started"])
+@pytest.mark.parametrize("meanwhile", ["replaced", "crashed"])
 async def test_the_api_server_turns_down_a_resize_decided_on_an_older_pod(plane, installed, meanwhile):
     space = Space(plane)
-    older = space.create(pod(TENTH, APP), "p")
-    decision = Cluster(namespace(ENABLED, space.name)).decide(older)
+    space.create(pod(SHARE, APP), "p")
+    space.report("p")
+    decision = Cluster(namespace(ENABLED, space.name)).decide(space.pod("p"))
     if meanwhile == "replaced":
         plane.delete("pods", "p", space.name)
-        space.create(pod(TENTH, APP), "p")
+        space.create(pod(SHARE, APP), "p")
     else:
-        space.report("p")
+        space.report("p", ended="Error", down=True)
     versions = space.versions()
     async with connect(plane.kubeconfig) as client:
         with pytest.raises(ApiError, match="pods/resize") as refusal:
-            await Writer(client, msgspec.convert(older, LivePod), decision).resize()
+            await Writer(client, decision).resize()
     assert (refusal.value.status, space.versions()) == (409, versions)
 
 
@@ -129,7 +130,7 @@ def test_without_pods_resize_it_says_so_once_and_stays_idle():
         space = Space(plane)
         space.create(pod({}, APP, labels={"app": "agent"}), "p")
         versions = space.versions()
-        space.set_policy(TENTH)
+        space.set_policy(SHARE)
         eventually(lambda: has_status(space) and "pods/resize" in replica.log())
         assert (space.versions(), space.events()) == (versions, [])
         [said] = [

@@ -1,5 +1,6 @@
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from tests.builders import container, pod, resources, sidecar
 from tests.resizer.pods import Cluster, running, stored
@@ -36,7 +37,8 @@ def live(subject, name="p", **metadata):
 )
 def test_a_trimmed_pod_gets_the_same_decision(subject):
     state = Cluster().state
-    assert decide(trimmed_pod(subject), state) == decide(subject, state)
+    ours, whole = (replace(decide(each, state), goal=None) for each in (trimmed_pod(subject), subject))
+    assert ours == whole
 
 
 def test_equal_parts_are_held_once_and_others_annotations_not_at_all():

@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import itertools
+import json
 import time
 from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
@@ -13,7 +14,6 @@ from tests.builders import NAMESPACE
 from tests.resizer.pods import running
 from webhook.cluster.client import ListMeta, Page
 from webhook.cluster.errors import ApiError
-from webhook.cluster.kinds import PODS
 from webhook.controllers.elected import run_elected
 from webhook.controllers.pods import OptedInPods
 
@@ -22,7 +22,7 @@ LATENCY = 0.005
 
 class Call(NamedTuple):
     what: str
-    """`dry-run`, `annotate`, `resize`, `event` or `room`."""
+    """`dry-run`, `annotate`, `resize`, `event` or `halt`."""
     pod: str
     at: float
 
@@ -35,7 +35,9 @@ class FaultyApi:
         self.pods, self.events, self.calls, self.reads = {}, {}, [], []
         self.fault = lambda call: None
         self.after = lambda call: None
-        self.lease = None
+        self.kubelet = None
+        """A function that gives the status with which each resize is answered a second later."""
+        self.halts, self.lease = {}, None
         self.watching = asyncio.Event()
         self.watching.set()
         self._log = []
@@ -59,11 +61,27 @@ class FaultyApi:
     def report(self, name, **status):
         self.store(running(self.pods[name], **status))
 
+    def lift_halts(self):
+        for name in list(self.halts):
+            self._remove_halt(name)
+
+    def record(self, name="p"):
+        return json.loads(self.pods[name]["metadata"]["annotations"]["nodeshare.io/declared"])
+
+    def resources(self, name="p"):
+        return self.pods[name]["spec"]["containers"][0]["resources"]
+
+    def resized(self):
+        return [call.pod for call in self.made("resize")]
+
+    def told(self):
+        return sorted(event["message"].partition(":")[0] for event in self.events.values())
+
     def made(self, what):
         return [call for call in self.calls if call.what == what]
 
     def cpu(self, name="p"):
-        return self.pods[name]["spec"]["containers"][0]["resources"]["requests"]["cpu"]
+        return self.resources(name)["requests"]["cpu"]
 
     @asynccontextmanager
     async def replica(self):
@@ -83,7 +101,7 @@ class FaultyApi:
                 await task
 
     async def pages(self, kind, namespace, query):
-        items = [msgspec.convert(pod, kind.struct) for pod in self.pods.values() if _selects(kind, query)]
+        items = [msgspec.convert(pod, kind.struct) for pod in self.pods.values() if kind.name == "Pod"]
         yield Page(ListMeta(str(len(self._log))), items)
 
     async def watch(self, kind, version, namespace, query):
@@ -92,14 +110,15 @@ class FaultyApi:
                 self._news.clear()
                 await self._news.wait()
             await self.watching.wait()
-            if _selects(kind, query):
+            if kind.name == "Pod":
                 yield self._log[index][0], msgspec.convert(self._log[index][1], kind.struct)
 
     async def list(self, kind, namespace="", query=None):
-        if kind.name != PODS.name:
-            return await self._read(kind, lambda meta: meta["namespace"] == namespace)
-        await self._call("room", "")
-        return [msgspec.convert(pod, kind.struct) for pod in self.pods.values()]
+        return await self._read(kind, lambda meta: meta["namespace"] == namespace)
+
+    async def delete(self, kind, name, namespace):
+        await self._call("halt", "")
+        self._remove_halt(name)
 
     async def get(self, kind, name, namespace=""):
         if kind.name == "Node":
@@ -121,12 +140,21 @@ class FaultyApi:
     async def create(self, kind, body, namespace):
         if kind.name == "Lease":
             return await self.replace(kind, "", body, namespace)
+        if kind.name == "ConfigMap":
+            await self._call("halt", "")
+            if self.halts.setdefault(body.metadata.name, body) is not body:
+                raise ApiError(409, "already exists")
+            return body
         await self._call("event", body["involvedObject"]["name"])
         if self.events.setdefault(body["metadata"]["name"], body) is not body:
             raise ApiError(409, "already exists")
         return None
 
-    async def patch(self, kind, name, body, namespace, *, subresource, content_type, query):
+    async def patch(self, kind, name, body, namespace, *, subresource="", content_type="", query=None):
+        if kind.name == "ConfigMap":
+            await self._call("halt", "")
+            self.halts[name] = body
+            return body
         assert namespace == NAMESPACE
         call = await self._call("dry-run" if "dryRun" in query else subresource or "annotate", name)
         body, pod = msgspec.to_builtins(body), copy.deepcopy(self.pods[name])
@@ -138,12 +166,25 @@ class FaultyApi:
         for change in body.get("spec", {}).get("containers", ()):
             for side, values in change["resources"].items():
                 containers[change["name"]]["resources"].setdefault(side, {}).update(values)
+        if call.what == "resize":
+            pod["metadata"]["generation"] += 1
+            pod["metadata"]["managedFields"] = [{"manager": query["fieldManager"], "subresource": "resize"}]
+            if self.kubelet and "nodeName" in pod["spec"]:
+                asyncio.get_running_loop().call_later(1, self._answer, name)
         if call.what != "dry-run":
             pod = self.store(pod)
         if error := self.after(call):
             raise error
         await asyncio.sleep(LATENCY)
         return msgspec.convert(pod, kind.struct)
+
+    def _answer(self, name):
+        if name in self.pods:
+            self.store(self.pods[name] | {"status": self.kubelet(self.pods[name])})
+
+    def _remove_halt(self, name):
+        del self.halts[name]
+        self.cluster.state.halts.remove(f"system/{name}")
 
     async def _read(self, kind, wanted):
         self.reads.append(kind.plural)
@@ -157,7 +198,3 @@ class FaultyApi:
         if error := self.fault(call):
             raise error
         return call
-
-
-def _selects(kind, query):
-    return kind.name == PODS.name

@@ -4,11 +4,14 @@ import json
 import re
 from pathlib import Path
 
+import msgspec
 import pytest
+import yaml
 
-from tests.builders import ENABLED, container, namespace, node, pod, policy, resources
+from tests.builders import ENABLED, NAMESPACE, container, namespace, node, pod, resources
 from tests.reports.objects import nodeshare
 from tests.resizer.pods import Cluster, running, stored
+from webhook.model.halts import Halt
 from webhook.resize.holds import Hold
 
 ROOT = Path(__file__).parents[2]
@@ -20,10 +23,10 @@ TENTH = {"request-cpu": "10%"}
 
 @pytest.fixture
 def audit(tmp_path):
-    def run(*objects, output="json", base=BASE):
+    def run(*objects, output="json", base=BASE, flags=()):
         path = tmp_path / "snapshot.json"
         path.write_text(json.dumps({"kind": "List", "items": [*base, *objects]}))
-        return nodeshare("audit", "--snapshot", path, "-o", output)
+        return nodeshare("audit", "--snapshot", path, "-o", output, *flags, env={"COLUMNS": "80"})
 
     return run
 
@@ -34,17 +37,28 @@ def reasons(done):
     return {each["name"]: each["reason"] for each in findings}
 
 
+def opted_out(subject):
+    subject["metadata"]["labels"] = {"nodeshare.io/enabled": "false"}
+    return subject
+
+
 def test_only_pods_that_differ_are_listed(audit):
     done = audit(
         Cluster().admitted(pod(TENTH, APP), name="sized"),
         stored(pod({}, APP), "without-settings"),
         stored(pod(TENTH, APP, labels={"nodeshare.io/enabled": "false"}), "opted-out"),
         stored(pod(TENTH, APP), "finished") | {"status": {"phase": "Succeeded"}},
-        stored(pod(TENTH, APP), "missed"),
+        running(stored(pod(TENTH, APP), "missed")),
+        opted_out(Cluster().admitted(pod(TENTH, APP), name="left-over")),
         stored(pod(TENTH, APP, node="gone"), "lost"),
         stored(pod({"request-cpu": "0,1"}, APP), "mistyped"),
     )
-    assert reasons(done) == {"missed": "resize-due", "lost": "no-node", "mistyped": "bad-setting"}
+    assert reasons(done) == {
+        "missed": "resize-due",
+        "left-over": "not-opted-in",
+        "lost": "no-node",
+        "mistyped": "bad-setting",
+    }
 
 
 def test_actual_is_what_the_kubelet_reports(audit):
@@ -57,28 +71,44 @@ def test_actual_is_what_the_kubelet_reports(audit):
     ]
 
 
-def test_pods_that_wait_for_a_halted_owner_name_the_pod_that_halted_it(audit):
-    unwell = running(Cluster(policy(TENTH)).admitted(pod({}, APP), name="unwell", owner="agents"))
-    annotations = unwell["metadata"]["annotations"]
-    probation = {"probation": {"since": 1, "restarts": 0, "ready": True, "failed": True}}
-    annotations["nodeshare.io/declared"] = json.dumps(
-        json.loads(annotations["nodeshare.io/declared"]) | probation
-    )
-    others = [
-        running(stored(pod({}, APP), name, owner)) for name, owner in (("next", "agents"), ("free", "others"))
-    ]
-    done = audit(policy(TENTH), *others, unwell)
-    assert reasons(done) == {"next": "halted", "free": "resize-due"}
-    assert "(unwell)" in done.stdout
+def halt_of(subject, stored_in="nodeshare-system"):
+    digest = json.loads(subject["metadata"]["annotations"]["nodeshare.io/declared"])["settings"]
+    halt = Halt(1, NAMESPACE, "DaemonSet", "agents", "agents", digest, "oom-kill", "p0", 1, 2)
+    return {"apiVersion": "v1", "kind": "ConfigMap"} | msgspec.to_builtins(halt.stored_in(stored_in))
 
 
-@pytest.mark.parametrize(("neighbour", "wanted"), [("cpu=3", ["1"]), ("cpu=3900m", [])])
-def test_fit_counts_the_nodes_other_pods(audit, neighbour, wanted):
-    done = audit(
-        stored(pod({"request-cpu": "50%", "fit": "true"}, APP)),
-        stored(pod({}, container("app", neighbour)), "neighbour"),
-    )
-    assert [each["containers"][0]["wanted"]["requests"]["cpu"] for each in json.loads(done.stdout)] == wanted
+def test_a_halted_owner_is_listed_though_its_pods_have_their_wanted_size(audit):
+    subject = running(Cluster().admitted(pod(TENTH, APP), owner="agents"))
+    halt = halt_of(subject)
+    assert reasons(audit(subject, halt)) == {"p": "halted"}
+    command = f"  kubectl -n nodeshare-system delete configmap {halt['metadata']['name']}"
+    assert command in audit(subject, halt, output="table").stdout.splitlines()
+    assert reasons(audit(subject, halt_of(subject, NAMESPACE))) == {}
+
+
+def test_fifty_pods_in_a_crash_loop_are_one_row_within_80_columns(audit):
+    declared = pod({"limit-memory": "64Mi"}, container("app", "cpu=1m memory=1Mi", "memory=1Gi"))
+    pods = [Cluster().admitted(declared, name=f"p{index}", owner="agents") for index in range(50)]
+    crashing = [running(each, ended="OOMKilled", down=True) for each in pods]
+    summary, details = (audit(*crashing, output="table", flags=flags) for flags in ((), ["--details"]))
+    lines = summary.stdout.splitlines()
+    assert (summary.returncode, lines[1].split()) == (1, ["daemonset/agents", NAMESPACE, "50", "oom-killed"])
+    assert (len(lines) < 20, max(map(len, lines + details.stdout.splitlines())) <= 80) == (True, True)
+    assert details.stdout.count(f"kubectl -n {NAMESPACE} delete pod p") == 50
+
+
+def test_a_label_selector_picks_pods(audit):
+    pods = [running(stored(pod(TENTH, APP, labels={"app": name}), name)) for name in ("a", "b")]
+    assert reasons(audit(*pods, flags=["-l", "app!=a"])) == {"b": "resize-due"}
+
+
+@pytest.mark.parametrize("flags", [(), ("-n", NAMESPACE)])
+@pytest.mark.parametrize(("cpu", "reason"), [("3", "resize-due"), ("3900m", "no-room")])
+def test_room_counts_the_nodes_other_pods_in_any_namespace(audit, flags, cpu, reason):
+    neighbour = stored(pod({}, container("app", f"cpu={cpu}")), "neighbour")
+    neighbour["metadata"]["namespace"] = "other"
+    done = audit(running(stored(pod({"request-cpu": "50%"}, APP))), neighbour, flags=flags)
+    assert reasons(done) == {"p": reason}
 
 
 def test_a_snapshot_that_lacks_a_kind_is_pointed_out(audit):
@@ -111,3 +141,11 @@ def test_the_page_lists_every_reason():
         name for cell in re.findall(r"^\| (.*?) \|", table, re.M) for name in re.findall("`(.*?)`", cell)
     ]
     assert sorted(listed) == sorted(Hold)
+
+
+def test_each_alert_names_its_entry_in_the_manual():
+    [group] = yaml.safe_load((ROOT / "manifests/chart/alerts.yaml").read_text())["groups"]
+    entries = re.findall(r"^### (.*)", (ROOT / "docs/monitoring.md").read_text(encoding="utf-8"), re.M)
+    assert {each["alert"]: each["annotations"]["runbook"] for each in group["rules"]} == {
+        entry: f"docs/monitoring.md#{entry.lower()}" for entry in entries
+    }

@@ -18,11 +18,11 @@ from tests.builders import (
     sidecar,
     topology,
 )
-from tests.resizer.pods import Cluster, running, shown, stored
+from tests.resizer.pods import Cluster, pinned_to, running, shown, stored, unschedulable
 from webhook.model.pods import qos_class
 from webhook.resize.decision import Verdict
 from webhook.resize.holds import Hold
-from webhook.resources import LIMITS, ONE
+from webhook.resources import LIMITS
 
 TENTH = {"request-cpu": "10%", "request-memory": "10%"}
 APP = container("app", "cpu=100m memory=100Mi")
@@ -54,20 +54,17 @@ def test_a_missed_pod_gets_its_wanted_size_sidecars_too():
     }
 
 
-def test_an_unpinned_pod_grows_once_it_is_bound():
+def test_an_unpinned_pod_grows_once_it_runs():
     cluster = Cluster(node("cpu=16 memory=64Gi", "big"))
     admitted = cluster.admitted(pod(TENTH, APP, node=None))
     assert cluster.decide(admitted).verdict is Verdict.IGNORED
     admitted["spec"]["nodeName"] = "big"
-    assert shown(cluster.decide(admitted).target) == {"app": resources("cpu=1600m memory=6553Mi")}
+    assert outcome(cluster.decide(admitted)) == (Verdict.HELD, [Hold.NOT_RUNNING])
+    assert shown(cluster.decide(running(admitted)).target) == {"app": resources("cpu=1600m memory=6553Mi")}
 
 
 def test_a_pinned_pod_waits_until_it_is_bound():
-    pin = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n1"]}]}
-    affinity = {
-        "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [pin]}}
-    }
-    decision = Cluster().decide(stored(pod(TENTH, APP, node=None, affinity=affinity)))
+    decision = Cluster().decide(stored(pod(TENTH, APP, node=None, affinity=pinned_to("n1"))))
     assert outcome(decision) == (Verdict.HELD, [Hold.NOT_BOUND])
 
 
@@ -101,6 +98,8 @@ def test_a_finished_pod_is_ignored():
         (missed(TENTH | {"max-cpu": "1"}, APP), [], Hold.BAD_SETTING),
         (missed(TENTH, APP, node="gone"), [], Hold.NO_NODE),
         (missed(TENTH, APP, resources=resources("cpu=200m")), [], Hold.POD_LEVEL),
+        (missed(TENTH, APP, os={"name": "windows"}), [], Hold.WINDOWS),
+        (missed(TENTH, APP), [node(labels={"kubernetes.io/os": "windows"})], Hold.WINDOWS),
         (missed({"request-cpu": "1%"}, GUARANTEED), [], Hold.QOS_CLASS),
         (
             missed({"request-ephemeral-storage": "1Gi"}, APP),
@@ -144,22 +143,63 @@ def test_a_running_memory_limit_may_rise():
     assert shown(decision.target)["app"]["limits"]["memory"] == "8Gi"
 
 
-@pytest.mark.parametrize("declared", [APP, CAPPED, CAPPED | {"resizePolicy": RESTARTS_FOR_MEMORY}])
-def test_a_container_that_has_not_started_takes_any_memory_limit(declared):
-    decision = Cluster().decide(stored(pod({"limit-memory": "1Gi"}, declared)))
-    assert outcome(decision) == (Verdict.RESIZE, [])
-    assert shown(decision.target)["app"]["limits"]["memory"] == "1Gi"
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"phase": "Pending", "containerStatuses": []},
+        {"initContainerStatuses": [{"name": "log", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]},
+    ],
+)
+def test_a_pod_waits_until_all_its_containers_and_sidecars_run(change):
+    subject = missed(TENTH, APP, initContainers=[container("setup"), sidecar("log", "cpu=100m")])
+    assert Cluster().decide(subject).verdict is Verdict.RESIZE
+    subject["status"] |= change
+    assert outcome(Cluster().decide(subject)) == (Verdict.HELD, [Hold.NOT_RUNNING])
 
 
-def test_the_sidecar_of_a_pending_pod_may_be_running_already():
-    subject = missed(
-        {"limit-memory": "2Gi"}, CAPPED, initContainers=[sidecar("log", "memory=1Mi", "memory=4Gi")]
-    )
-    subject["status"] |= {"phase": "Pending", "containerStatuses": []}
-    limits = {
-        name: each["limits"]["memory"] for name, each in shown(Cluster().decide(subject).target).items()
-    }
-    assert limits == {"app": "1Gi", "log": "4Gi"}
+@pytest.mark.parametrize(
+    ("declared", "limit", "target"),
+    [
+        ("cpu=2", "500m", "500m"),
+        ("cpu=2", "499m", "2"),
+        ("cpu=2", "0.5%", "2"),
+        ("", "1", "1"),
+        ("", "999m", None),
+    ],
+)
+def test_a_limit_is_never_cut_below_a_quarter(declared, limit, target):
+    decision = Cluster().decide(missed({"limit-cpu": limit}, container("app", "cpu=10m", declared)))
+    assert shown(decision.target)["app"].get("limits", {}).get("cpu") == target
+    assert (Hold.LIMIT_DROP in decision.holds) == (target != limit)
+
+
+def test_a_higher_limit_is_no_drift_for_a_pod_whose_node_was_chosen_later():
+    cluster = Cluster(node("cpu=64 memory=256Gi", "big"))
+    subject = cluster.admitted(pod({"limit-memory": "10%", "limit-cpu": "10%"}, CAPPED, node=None))
+    subject["spec"]["nodeName"] = "n1"
+    assert subject["spec"]["containers"][0]["resources"] == CAPPED["resources"]
+    assert outcome(cluster.decide(running(subject))) == (Verdict.CONVERGED, [])
+
+
+class TestUnschedulable:
+    def waiting(self, cluster, settings=None, declared=CAPPED):
+        subject = cluster.admitted(pod(settings or {}, declared, node=None, affinity=pinned_to("n1")))
+        return unschedulable(subject)
+
+    def test_it_is_lowered_until_it_fits_and_never_below_declared(self):
+        cluster = Cluster()
+        subject = self.waiting(cluster, {"request-cpu": "50%", "step-cpu": "100m"})
+        for neighbour, cpu in (("3250m", "700m"), ("4", "100m")):
+            cluster.place(stored(pod({}, container("app", f"cpu={neighbour}")), "neighbour"))
+            assert shown(cluster.decide(subject).target)["app"]["requests"]["cpu"] == cpu
+
+    def test_it_follows_a_corrected_policy_down_but_not_up(self):
+        cluster = Cluster(policy({"request-cpu": "90%", "request-memory": "1%", "limit-memory": "50%"}))
+        subject = self.waiting(cluster)
+        cluster.put(policy({"request-cpu": "9%", "request-memory": "2%", "limit-memory": "5%"}))
+        assert shown(cluster.decide(subject).target) == {
+            "app": resources("cpu=360m memory=163Mi", "cpu=2 memory=819Mi")
+        }
 
 
 def test_a_resource_that_would_restart_its_container_stays():
@@ -217,17 +257,19 @@ class TestWhatMovesNothing:
         cluster.put(policy({"request-cpu": "20%", "request-memory": "4GB"}))
         assert outcome(cluster.decide(subject)) == (Verdict.HELD, [Hold.BAD_SETTING])
 
-    def test_a_deleted_policy(self, sized):
+    def test_a_policy_that_went_with_its_crd(self, sized):
         cluster, subject = sized
-        cluster.state.policies.remove(f"{NAMESPACE}/sizes")
+        cluster.remove_policy()
+        cluster.state.definitions.remove("sizingpolicies.nodeshare.io")
         decision = cluster.decide(subject)
         assert outcome(decision) == (Verdict.HELD, [Hold.SETTINGS_GONE])
         assert shown(decision.wanted) == {"app": APP["resources"]}
 
-    def test_a_deleted_policy_that_bounded_the_pods_own_settings(self):
+    def test_nor_if_it_bounded_the_pods_own_settings(self):
         cluster = Cluster(policy({"maximum-cpu": "200m"}))
         subject = running(cluster.admitted(pod(TENTH, APP)))
-        cluster.state.policies.remove(f"{NAMESPACE}/sizes")
+        cluster.remove_policy()
+        cluster.state.policies.whole = False
         assert outcome(cluster.decide(subject)) == (Verdict.HELD, [Hold.SETTINGS_GONE])
 
     def test_a_node_that_left_the_cache(self, sized):
@@ -235,10 +277,9 @@ class TestWhatMovesNothing:
         cluster.state.nodes.remove("n1")
         assert outcome(cluster.decide(subject)) == (Verdict.HELD, [Hold.NO_NODE])
 
-    @pytest.mark.parametrize("memory", [{}, {"request-memory": "10%", "minimum-memory": "1Ti"}])
-    def test_a_resource_that_stays_as_declared(self, sized, memory):
+    def test_a_resource_that_sizing_gives_up_on(self, sized):
         cluster, subject = sized
-        cluster.put(policy({"request-cpu": "20%", **memory}))
+        cluster.put(policy({"request-cpu": "20%", "request-memory": "10%", "minimum-memory": "1Ti"}))
         decision = cluster.decide(subject)
         assert outcome(decision) == (Verdict.RESIZE, [Hold.NOT_SIZED])
         assert shown(decision.target) == {"app": resources("cpu=800m memory=1638Mi")}
@@ -253,8 +294,13 @@ class TestTolerance:
         cluster = Cluster()
         subject = running(cluster.admitted(pod(self.SETTINGS | extra, CAPPED)))
         cluster.put(node(allocatable))
-        decision = cluster.decide(subject, cluster.state.nodes["n1"].shape.allocatable)
-        assert (*outcome(decision), decision.could_grow) == (Verdict.CONVERGED, [], False)
+        assert outcome(cluster.decide(subject)) == (Verdict.CONVERGED, [])
+
+    def test_a_step_does_not_widen_it(self):
+        cluster = Cluster(node("cpu=3900m memory=16Gi"))
+        subject = running(cluster.admitted(pod({"request-cpu": "50%", "step-cpu": "1"}, APP)))
+        cluster.put(node("cpu=4050m memory=16Gi"))
+        assert shown(cluster.decide(subject).target)["app"]["requests"]["cpu"] == "2"
 
     def test_nor_does_that_of_a_numa_zone(self):
         cluster = Cluster(topology("cpu=2 memory=8Gi"))
@@ -281,25 +327,49 @@ class TestTolerance:
         assert shown(cluster.decide(subject).target)["app"]["requests"]["cpu"] == "1001m"
 
 
-class TestFit:
-    FIT = {"request-cpu": "50%", "fit": "true"}
+class TestRoom:
+    HALF = {"request-cpu": "50%"}
+
+    def beside(self, cluster, cpu):
+        cluster.place(stored(pod({}, container("app", f"cpu={cpu}")), "neighbour"))
+        return cluster
 
     def test_a_node_that_fills_up_takes_nothing_back(self):
         cluster = Cluster()
-        subject = running(cluster.admitted(pod(self.FIT, APP)))
-        assert outcome(cluster.decide(subject, {"cpu": ONE // 2})) == (Verdict.CONVERGED, [])
+        subject = running(cluster.admitted(pod(self.HALF, APP)))
+        assert outcome(self.beside(cluster, "3500m").decide(subject)) == (Verdict.CONVERGED, [])
 
-    def test_a_pod_grows_only_into_known_room(self):
-        cluster, subject = Cluster(), missed(self.FIT, APP)
-        unknown = cluster.decide(subject)
-        assert (unknown.verdict, unknown.could_grow) == (Verdict.CONVERGED, True)
-        assert shown(cluster.decide(subject, {"cpu": ONE}).target)["app"]["requests"]["cpu"] == "1"
+    def test_a_raise_leaves_a_twentieth_of_the_node_and_its_limit_follows_the_full_request(self):
+        subject = missed(self.HALF | {"limit-cpu": "2x request", "step-cpu": "30m"}, CAPPED)
+        decision = self.beside(Cluster(), "3").decide(subject)
+        assert outcome(decision) == (Verdict.RESIZE, [Hold.NO_ROOM])
+        assert shown(decision.target) == {"app": resources("cpu=780m memory=100Mi", "cpu=3960m memory=4Gi")}
+
+    @pytest.mark.parametrize("more", [{}, {"minimum-cpu": "1"}])
+    def test_without_room_there_is_no_raise(self, more):
+        decision = self.beside(Cluster(), "3800m").decide(missed(self.HALF | more, APP))
+        assert outcome(decision) == (Verdict.HELD, [Hold.NO_ROOM])
+
+    def test_unless_fit_is_off(self):
+        decision = self.beside(Cluster(), "3800m").decide(missed(self.HALF | {"fit": "false"}, APP))
+        assert shown(decision.target)["app"]["requests"]["cpu"] == "2"
 
     def test_lower_settings_still_apply_on_a_full_node(self):
-        cluster = Cluster(policy(self.FIT))
+        cluster = Cluster(policy(self.HALF))
         subject = running(cluster.admitted(pod({}, APP)))
-        cluster.put(policy(self.FIT | {"request-cpu": "25%"}))
-        assert shown(cluster.decide(subject, {"cpu": 0}).target)["app"]["requests"]["cpu"] == "1"
+        cluster.put(policy({"request-cpu": "25%"}))
+        assert shown(self.beside(cluster, "4").decide(subject).target)["app"]["requests"]["cpu"] == "1"
+
+    def test_a_raise_leaves_a_fifth_of_a_quota(self):
+        status = {"hard": {"requests.cpu": "2"}, "used": {"requests.cpu": "600m"}}
+        quota = {"kind": "ResourceQuota", "metadata": {"name": "q", "namespace": NAMESPACE}, "status": status}
+        cluster, subject = Cluster(quota), missed(self.HALF, APP)
+        cluster.place(subject)
+        decision = cluster.decide(subject)
+        assert (decision.holds, shown(decision.target)["app"]["requests"]["cpu"]) == (
+            {Hold.QUOTA: "q"},
+            "1100m",
+        )
 
 
 class TestPer:
@@ -330,8 +400,7 @@ class TestSomeoneElse:
         cluster = Cluster()
         subject = cluster.admitted(pod(TENTH, APP))
         subject["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "1"
-        decision = cluster.decide(running(subject))
-        assert (*outcome(decision), decision.writable) == (Verdict.HELD, [Hold.RESIZED_BY_OTHER], False)
+        assert outcome(cluster.decide(running(subject))) == (Verdict.HELD, [Hold.RESIZED_BY_OTHER])
 
     @pytest.mark.parametrize(
         ("manager", "verdict"), [("kubectl-patch", Verdict.HELD), ("nodeshare", Verdict.RESIZE)]
@@ -354,13 +423,6 @@ class TestSomeoneElse:
         )
         assert decision.verdict is Verdict.RESIZE
         assert shown(decision.result.declared) == {"app": resources("cpu=100m")}
-
-
-@pytest.mark.parametrize(("answer", "hold"), [("Infeasible", Hold.INFEASIBLE), ("Deferred", Hold.DEFERRED)])
-def test_the_kubelets_answer_is_reported(answer, hold):
-    cluster = Cluster()
-    subject = running(running(cluster.admitted(pod(TENTH, APP))), pending=answer)
-    assert outcome(cluster.decide(subject)) == (Verdict.HELD, [hold])
 
 
 def _holder(name):

@@ -6,7 +6,7 @@ import pytest
 
 from tests.builders import NAMESPACE, container, node, pod, policy
 from tests.resizer.faulty_api import FaultyApi
-from tests.resizer.pods import Cluster, stored
+from tests.resizer.pods import Cluster, running, stored
 from tests.resizer.virtual_time import in_virtual_time
 
 APP = container("app", "cpu=100m")
@@ -24,16 +24,16 @@ async def test_it_leaves_a_newer_size_alone(before, change):
     async with api.replica():
         await sleep(1)
         api.cluster.live = ahead.live
-        api.store(ahead.admitted(pod({}, APP)))
-        await sleep(35)
+        api.store(running(ahead.admitted(pod({}, APP))))
+        await sleep(300)
         api.cluster.put(change)
-        await sleep(120)
+        await sleep(300)
     assert (api.cpu(), api.calls) == ("800m", [])
 
 
 @in_virtual_time
 async def test_it_goes_on_once_it_has_caught_up():
-    api = FaultyApi(Cluster(TENTH), stored(pod({}, APP)))
+    api = FaultyApi(Cluster(TENTH), running(stored(pod({}, APP))))
     api.cluster.live = Cluster(FIFTH).live
     async with api.replica():
         await sleep(5)
@@ -44,9 +44,10 @@ async def test_it_goes_on_once_it_has_caught_up():
 
 @in_virtual_time
 async def test_one_read_of_the_policies_serves_all_pods():
-    api = FaultyApi(Cluster(TENTH), *(stored(pod({}, APP), f"p{index}") for index in range(100)))
+    pods = [running(stored(pod({}, APP), f"p{index}")) for index in range(100)]
+    api = FaultyApi(Cluster(policy({"request-cpu": "1"}), node("cpu=200")), *pods)
     async with api.replica():
-        await sleep(5)
+        await sleep(15)
     assert (len(api.made("resize")), api.reads) == (100, ["sizingpolicies"])
 
 
@@ -54,10 +55,10 @@ async def test_one_read_of_the_policies_serves_all_pods():
 async def test_a_change_of_quota_is_noticed():
     quota = {"kind": "ResourceQuota", "metadata": {"name": "q", "namespace": NAMESPACE}}
     cluster = Cluster(quota | {"spec": {"hard": {"limits.cpu": "8"}}})
-    api = FaultyApi(cluster, stored(pod({"limit-cpu": "none"}, container("app", "cpu=1", "cpu=2"))))
+    api = FaultyApi(cluster, running(stored(pod({"limit-cpu": "none"}, container("app", "cpu=1", "cpu=2")))))
     async with api.replica():
         await sleep(1)
         assert not api.events
         cluster.put(quota | {"spec": {"hard": {}}})
         await sleep(1)
-    assert [event["message"].partition(":")[0] for event in api.events.values()] == ["removal"]
+    assert api.told() == ["removal"]

@@ -21,7 +21,7 @@ async def run_elected(
     async def term() -> None:
         async def resizing() -> None:
             await wait_for_support(client)
-            await Resizer(client, state, pods).run()
+            await Resizer(client, state, pods, namespace).run()
 
         with LEADER.track_inprogress():
             async with asyncio.TaskGroup() as tasks:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import msgspec
 
 from webhook.model.names import PREFIX
-from webhook.model.objects import Meta, Object
+from webhook.model.objects import Meta, Object, OwnerReference
 from webhook.model.record import Count, FrozenFields
 
 VERSION = 1
@@ -47,8 +47,8 @@ class Halt(FrozenFields, frozen=True):
     def name(self) -> str:
         return halt_name(self.namespace, self.owner_uid, self.settings)
 
-    def stored(self) -> ConfigMap:
-        metadata = Meta(self.name, labels={HALT_LABEL: self.namespace})
+    def stored_in(self, namespace: str) -> ConfigMap:
+        metadata = Meta(self.name, namespace=namespace, labels={HALT_LABEL: self.namespace})
         return ConfigMap(metadata, {_DATA_KEY: msgspec.json.encode(self).decode()})
 
 
@@ -57,10 +57,14 @@ def halt_name(namespace: str, owner_uid: str, settings: str) -> str:
     return f"halt-{namespace}-{hashlib.sha256(f'{owner_uid} {settings}'.encode()).hexdigest()[:16]}"
 
 
-def owner_uid(meta: Meta) -> str:
+def halted_namespace(key: str) -> str:
+    """Of the `Meta.key` of a halt's ConfigMap."""
+    return key.partition("/halt-")[2].rpartition("-")[0]
+
+
+def owner_of(meta: Meta) -> OwnerReference:
     """A bare pod is its own owner."""
-    owner = meta.owner
-    return owner.uid if owner else meta.uid
+    return meta.owner or OwnerReference(api_version="v1", kind="Pod", name=meta.name, uid=meta.uid)
 
 
 def find_halt(halts: Mapping[str, Halt | None], namespace: str, meta: Meta, settings: str) -> Halt | None:
@@ -68,4 +72,4 @@ def find_halt(halts: Mapping[str, Halt | None], namespace: str, meta: Meta, sett
     if not halts:
         return None
     stored_in = next(iter(halts)).partition("/")[0]
-    return halts.get(f"{stored_in}/{halt_name(namespace, owner_uid(meta), settings)}")
+    return halts.get(f"{stored_in}/{halt_name(namespace, owner_of(meta).uid, settings)}")

@@ -122,6 +122,11 @@ class Record(_SameWhenStored, frozen=True):
         """Such a record names neither the policy nor the node's amounts."""
         return bool(self.containers) and not self.node_amounts and not self.bound_later
 
+    def before_cut(self) -> Sizes:
+        return {
+            name: each.before_cut for name, each in self.containers.items() if each.before_cut is not None
+        }
+
     def was_sent(self, current: Sizes) -> bool:
         """False only for a resize that is underway, and that the pod's spec does not show."""
         return all(each.target in (None, current.get(name)) for name, each in self.containers.items())

@@ -1,38 +1,40 @@
 """The resize decision, for the resizer, `audit` and `plan` alike."""
 
 from enum import StrEnum
+from typing import Final
 
-import msgspec
+from msgspec.structs import replace
 
-from webhook.model.eligibility import target_node
-from webhook.model.names import DECLARED, STATUS
-from webhook.model.nodes import Amounts, Node
-from webhook.model.notes import Note, Reason
-from webhook.model.pods import Qos, Sizes, copied, qos_class, sizes_of
+from webhook.model.halts import find_halt
+from webhook.model.live import DEFERRED, INFEASIBLE, RESIZE_IN_PROGRESS, LivePod, is_unschedulable
+from webhook.model.names import MEMORY
+from webhook.model.nodes import Node
+from webhook.model.pods import Sizes, qos_class, with_keys
+from webhook.model.record import Rejection
+from webhook.model.room import Room, room_for
 from webhook.model.state import ClusterState
-from webhook.resize.aim import (
-    could_grow,
-    differing,
-    ignore_wobble,
-    keep_for_dropped_per,
-    keep_unshrunk,
-    sized_on,
-    take_resource,
-)
+from webhook.resize.changes import Change, lower_of, without_cuts
+from webhook.resize.goal import Goal, goal_of
+from webhook.resize.harm import OomKill, before_harm, oom_kill, with_declared_memory
 from webhook.resize.holds import Hold, Holds
-from webhook.resize.in_place import InPlace
-from webhook.resize.pod import (
-    DEFERRED,
-    INFEASIBLE,
-    RESIZE_IN_PROGRESS,
-    LivePod,
+from webhook.resize.in_place import Target, in_place
+from webhook.resize.kubelet import (
+    ERROR,
+    RESIZABLE_KEYS,
+    in_force,
     is_confirmed,
-    is_resized_by_other,
-    kubelet_answer,
+    is_running,
+    objection,
+    stale_cgroup,
 )
-from webhook.sizing.pod import PreparedPod, prepare
-from webhook.sizing.record import History, is_underway, read_history, read_record, recover_declared
-from webhook.sizing.result import Result
+from webhook.resize.loans import lowered
+from webhook.resize.raises import Look, affordable, allowed_by_room
+from webhook.resize.rejections import not_rejected, rejection_of
+from webhook.resources import LIMITS, Frozen, ResourceProperties
+from webhook.sizing import Result, size, size_without_node
+
+CONFIRM_SECONDS: Final = 300  # a kubelet's own periodic sync comes round several times within this
+_OBJECTIONS: Final = {INFEASIBLE: Hold.INFEASIBLE, DEFERRED: Hold.DEFERRED, ERROR: Hold.RESIZE_ERROR}
 
 
 class Verdict(StrEnum):
@@ -40,139 +42,257 @@ class Verdict(StrEnum):
     """Not opted in, without settings, on no node yet, or on its way out."""
     CONVERGED = "converged"
     RESIZE = "resize"
-    """The target can be applied now. Holds may keep back the rest."""
+    """The target can be applied, now or in the pod's turn or wave. Holds may keep back the rest."""
     HELD = "held"
-    """The pod is not its wanted size, and stays so."""
+    """The pod is not its wanted size, and stays so for now."""
 
 
-class Decision(msgspec.Struct, gc=False):
+class History(Frozen):
+    """What only the leader knows of a pod."""
+
+    look: Look | None = None
+    refusals: tuple[Rejection, ...] = ()
+    """The API server's."""
+    ceiling: ResourceProperties | None = None
+    """The requests that the pod must go down to, to give growth back."""
+
+
+class Decision(Frozen):
     verdict: Verdict
+    goal: Goal | None = None
     current: Sizes = {}
     wanted: Sizes = {}
-    """What sizing gives on the pod's node. Empty where bad settings or a missing node leave that unknown."""
+    """What sizing gives on the pod's node, were there room. Empty where that is not known."""
     target: Sizes = {}
-    """What to send. Equal to `current` unless the verdict is `RESIZE`."""
+    """Where resizes can take the pod. Equal to `current` unless the verdict is `RESIZE`."""
     holds: Holds = {}
+    change: Change | None = None
+    to_send: Sizes = {}
+    """The next resize. It is less than `target` where a cut has to follow a raise."""
     result: Result | None = None
-    settings: str = ""
-    """The digest for the record."""
-    writable: bool = False
-    """Whether the resizer may write to this pod at all."""
-    unconfirmed: bool = False
-    """We resized it while it ran, and its kubelet does not report that size yet."""
-    could_grow: bool = False
-    """With `fit`: more room on the node would raise a request."""
-
-    def halts(self, history: History) -> bool:
-        """Whether this pod stops its owner's resizes: it got worse under the settings that still apply."""
-        return bool(history.probation and history.probation.failed) and history.settings == self.settings
+    """For the pod's status line."""
+    rejection: Rejection | None = None
+    """Of the target that is taken back."""
+    look: Look | None = None
+    oom_kill: OomKill | None = None
 
 
-def decide(pod: LivePod, state: ClusterState, room: Amounts | None = None) -> Decision:
-    """`room` is what the other pods leave on the node. It counts only with `fit`, and None is no room."""
+_IGNORED: Final = Decision(Verdict.IGNORED)
+_NO_HISTORY: Final = History()
+
+
+def decide(pod: LivePod, state: ClusterState, now: float = 0.0, history: History = _NO_HISTORY) -> Decision:
+    """`now` is in Unix seconds. Room is counted from `state.pods`."""
     meta = pod.metadata
     if meta.deletion_timestamp or pod.status.terminated or not state.opted_in(meta.namespace, meta.labels):
-        return Decision(Verdict.IGNORED)
-    prepared = prepare(pod, meta.namespace, state)
-    if prepared is None:
-        return _without_settings(pod)
-    if prepared.obstacle:
-        return Decision(Verdict.IGNORED)
-    name = target_node(pod.spec)
-    node = state.nodes.get(name)
-    if problems := prepared.settings_on(node).problems:
-        return _held(prepared.current, {}, {Hold.BAD_SETTING: problems[0].message})
-    if not name:
-        return Decision(Verdict.IGNORED)
-    if node is None:
-        return _held(prepared.current, {}, {Hold.NO_NODE: name})
-
-    history = read_history(meta.annotations)
-    decision, sized = _aim(prepared, node, state, room or {}, history)
-    decision.unconfirmed = bool(history.probation) and not is_confirmed(pod, prepared.current)
-    aim, barred = decision.target, _barred(pod, prepared, node, state)
-    in_place = InPlace(pod, prepared, aim, sized)
-    decision.writable = not barred
-    if barred:
-        decision.target = prepared.current
-        if aim != prepared.current:
-            decision.holds = {barred: ""} | decision.holds
-    else:
-        decision.target = in_place.target
-    decision.holds |= in_place.holds
-    if decision.target != prepared.current:
-        decision.verdict = Verdict.RESIZE
-        return decision
-    decision.holds |= _kubelet_holds(pod, decision)
-    decision.verdict = Verdict.HELD if decision.holds else Verdict.CONVERGED
-    return decision
-
-
-def _aim(
-    prepared: PreparedPod, node: Node, state: ClusterState, room: Amounts, history: History
-) -> tuple[Decision, set[str]]:
-    """A decision whose target is still the whole aim, and the resources that settings size."""
-    current, digest = prepared.current, prepared.settings_on(node).digest
-    result, sized = sized_on(prepared, node, state, room)
-    aim, fit = copied(result.wanted), prepared.settings_on(node).fit
-    unshrunk = copied(sized_on(prepared, node, state, None)[0].wanted) if fit else result.wanted
-    keep_unshrunk(aim, unshrunk, prepared)
-    decision = Decision(Verdict.RESIZE, current, copied(aim), aim, {}, result, digest)
-    if aim == current == unshrunk:
-        return decision, sized
-
-    same_settings = history.settings == digest and not is_underway(
-        read_record(prepared.pod.metadata.annotations)
+        return _IGNORED
+    goal = goal_of(pod, state)
+    if goal is None:
+        return _IGNORED
+    wanted = goal.result.wanted if goal.result else goal.declared if goal.removed else {}
+    decision = Decision(
+        Verdict.HELD, goal, goal.current, wanted, goal.current, goal.holds, result=goal.result
     )
-    for _, resource in differing(aim, current):
-        if resource not in sized:
-            take_resource(aim, resource, current)
-            decision.holds.setdefault(Hold.NOT_SIZED, _why_unsized(result.notes, resource))
-    before, after = qos_class(current), qos_class(aim)
-    if same_settings:
-        ignore_wobble(aim, prepared, node, state, room)
-    decision.holds |= keep_for_dropped_per(aim, prepared, node, same_settings=same_settings)
-    if before not in (after, Qos.BEST_EFFORT):  # that class has a hold of its own
-        decision.holds[Hold.QOS_CLASS] = f"{before} to {after}"
-    if fit:
-        if same_settings:
-            ignore_wobble(unshrunk, prepared, node, state, None)
-        decision.could_grow = could_grow(aim, unshrunk, prepared)
-    return decision, sized
+    if not pod.spec.node_name:
+        decision = _for_unbound(decision, goal, state, now, history)
+    elif goal.node is not None:
+        decision = _for_bound(decision, goal, goal.node, state, now, history)
+    if decision.change is not None:
+        return replace(decision, verdict=Verdict.RESIZE)
+    if decision.holds:
+        return decision
+    return replace(decision, verdict=Verdict.CONVERGED if goal.node else Verdict.IGNORED)
 
 
-def _why_unsized(notes: tuple[Note, ...], resource: str) -> str:
-    causes = (note for note in notes if note.resource == resource or note.reason is Reason.NO_SHARE)
-    return next((note.message for note in causes), f"no setting names {resource}")
-
-
-def _barred(pod: LivePod, prepared: PreparedPod, node: Node, state: ClusterState) -> Hold | None:
-    if not prepared.settings_on(node).resize:
+def barred(goal: Goal, state: ClusterState) -> Hold | None:
+    """Why the resizer must not resize this pod."""
+    if not goal.grounds.resize:
         return Hold.OPTED_OUT
-    if is_resized_by_other(pod, prepared.current, read_record(pod.metadata.annotations)):
+    if _is_resized_by_other(goal):
         return Hold.RESIZED_BY_OTHER
-    if not prepared.policy and " by policy " in pod.metadata.annotations.get(STATUS, "").partition(":")[0]:
-        return Hold.SETTINGS_GONE  # its annotations alone may lack the policy's bounds
-    if not state.namespaces.get(pod.metadata.namespace):
-        return Hold.NAMESPACE
-    return None if pod.spec.node_name else Hold.NOT_BOUND
+    return None if state.namespaces.get(goal.pod.metadata.namespace) else Hold.NAMESPACE
 
 
-def _kubelet_holds(pod: LivePod, decision: Decision) -> Holds:
-    if hold := {INFEASIBLE: Hold.INFEASIBLE, DEFERRED: Hold.DEFERRED}.get(kubelet_answer(pod)):
-        return {hold: ""}
-    return {Hold.IN_PROGRESS: ""} if decision.unconfirmed or pod.status.condition(RESIZE_IN_PROGRESS) else {}
+def may_annotate(goal: Goal, state: ClusterState) -> bool:
+    return bool(state.namespaces.get(goal.pod.metadata.namespace)) and not _is_resized_by_other(goal)
 
 
-def _without_settings(pod: LivePod) -> Decision:
-    """A pod whose policy is gone keeps its size, though a new pod would be as declared."""
-    if DECLARED in pod.metadata.annotations:
-        current = sizes_of(pod.spec)
-        declared = recover_declared(current, read_record(pod.metadata.annotations) or {})
-        if declared != current:
-            return _held(current, declared, {Hold.SETTINGS_GONE: ""})
-    return Decision(Verdict.IGNORED)
+def _for_bound(
+    decision: Decision, goal: Goal, node: Node, state: ClusterState, now: float, history: History
+) -> Decision:
+    allowed = allowed_by_room(goal, node, state, now, history.look)
+    target = _unless_halted(goal, state, _without_tolerated_holds(goal, in_place(goal, allowed.sizes)))
+    kill = oom_kill(goal, now)
+    change, sizes = _next_change(goal, node, state, target.sizes, kill, history)
+    sendable = _not_rejected(goal, sizes, history)
+    if change is Change.RAISE and sendable.sizes == goal.current:  # its cuts need not wait for that raise
+        change, sizes = Change.CUT, _without(goal, target.sizes, sizes)
+        cut = _not_rejected(goal, sizes, history)
+        sendable = Target(cut.sizes, cut.holds | sendable.holds)
+
+    holds = _trouble(goal, kill) | goal.holds | target.holds | allowed.holds | sendable.holds
+    decision = replace(decision, result=allowed.result, look=allowed.look, oom_kill=kill)
+    moves = sendable.sizes != goal.current
+    if (moves or target.holds) and (bar := barred(goal, state)):
+        return replace(decision, holds={bar: ""} | holds)
+    if moves and not is_running(goal.pod):
+        waits = {} if kill else {Hold.NOT_RUNNING: ""}  # an OOM kill says that, and more
+        return replace(decision, holds=holds | waits | _kubelet_holds(goal, now))
+    decision = replace(decision, holds=holds | _kubelet_holds(goal, now))
+    if not moves:
+        return decision
+    whole = target.sizes if change is Change.RAISE and not sendable.holds else sendable.sizes
+    rejection = _rejection(goal, sizes) if change is Change.TAKE_BACK else None
+    return replace(decision, target=whole, change=change, to_send=sendable.sizes, rejection=rejection)
 
 
-def _held(current: Sizes, wanted: Sizes, holds: Holds) -> Decision:
-    return Decision(Verdict.HELD, current, wanted, current, holds)
+def _next_change(
+    goal: Goal, node: Node, state: ClusterState, target: Sizes, kill: OomKill | None, history: History
+) -> tuple[Change | None, Sizes]:
+    """The most pressing of the changes that the pod needs."""
+    current = goal.current
+    if answer := objection(goal.pod):
+        # Without `fit`, the kubelet goes on trying a deferred target for as long as it is wanted.
+        stays = answer.reason == DEFERRED and not goal.fit and target == current
+        return (
+            (None, current) if stays or not goal.record.probation else (Change.TAKE_BACK, _taken_back(goal))
+        )
+    earlier = with_declared_memory(goal, before_harm(goal)) if kill else before_harm(goal)
+    if earlier != current:
+        room = Room(room_for(state, goal.pod, goal.pod.metadata.namespace, node).node if goal.fit else None)
+        sizes = in_place(goal, affordable(goal, earlier, room)).sizes
+        if _not_rejected(goal, sizes, history).sizes != current:
+            return Change.PUT_BACK, sizes
+    if history.ceiling is not None and (sizes := lowered(goal, state, history.ceiling)) != current:
+        return Change.GIVE_BACK, sizes
+    raised = without_cuts(current, target)
+    if raised != current and qos_class(raised) is qos_class(current):
+        return Change.RAISE, raised
+    return Change.CUT, target
+
+
+def _for_unbound(
+    decision: Decision, goal: Goal, state: ClusterState, now: float, history: History
+) -> Decision:
+    """A pod that the scheduler cannot place is lowered to what a new pod would get. It is never raised."""
+    pod, prepared = goal.pod, goal.prepared
+    waiting = (
+        replace(decision, holds={Hold.NOT_BOUND: ""} | goal.holds) if goal.sizes != goal.current else decision
+    )
+    if not is_unschedulable(pod) or (prepared is None and goal.holds):
+        return waiting
+    result, room = None, room_for(state, pod, pod.metadata.namespace, goal.node, now)
+    if prepared is not None and goal.node is not None:
+        result = size(prepared, goal.node, state, room, halted=_is_halted(goal, state))
+    elif prepared is not None:
+        result = size_without_node(prepared, state, room, halted=_is_halted(goal, state))
+        goal = replace(goal, grounds=result.record(goal.current), result=result)
+    target = in_place(
+        goal, lower_of(goal.current, result.wanted if result else goal.declared, RESIZABLE_KEYS)
+    )
+    if target.sizes == goal.current:
+        return replace(waiting, holds=waiting.holds | target.holds)
+    if bar := barred(goal, state):
+        return replace(waiting, holds={bar: ""} | waiting.holds)
+    sendable = _not_rejected(goal, target.sizes, history)
+    if sendable.holds:  # Kubernetes 1.33 refuses a lower memory limit even before the pod starts
+        requests = in_place(goal, with_keys(target.sizes, [(LIMITS, MEMORY)], goal.current))
+        sendable = Target(_not_rejected(goal, requests.sizes, history).sizes, sendable.holds)
+    if sendable.sizes == goal.current:
+        return replace(waiting, holds=waiting.holds | sendable.holds)
+    sizes, change = sendable.sizes, Change.UNSCHEDULABLE
+    return replace(decision, goal=goal, target=sizes, to_send=sizes, change=change, result=result)
+
+
+def _without_tolerated_holds(goal: Goal, target: Target) -> Target:
+    """A pod that had no node starts with limits for larger nodes too, and so would its successor."""
+    if not goal.record.bound_later:
+        return target
+    tolerated = (Hold.MEMORY_LIMIT, Hold.LIMIT_DROP)
+    return Target(target.sizes, {hold: text for hold, text in target.holds.items() if hold not in tolerated})
+
+
+def _unless_halted(goal: Goal, state: ClusterState, target: Target) -> Target:
+    raised = without_cuts(goal.current, target.sizes)
+    if raised == target.sizes:
+        return target
+    if qos_class(raised) is not qos_class(goal.current):
+        raised = goal.current
+    if _is_halted(goal, state):
+        return target.held(raised, Hold.HALTED)
+    return Target(raised, target.holds) if _harm(goal) else target
+
+
+def _is_halted(goal: Goal, state: ClusterState) -> bool:
+    meta = goal.pod.metadata
+    return find_halt(state.halts, meta.namespace, meta, goal.grounds.settings) is not None
+
+
+def _harm(goal: Goal) -> str:
+    """What a cut under the present settings did to the pod."""
+    cut = goal.record.cut
+    return cut.harm if cut is not None and cut.settings == goal.grounds.settings else ""
+
+
+def _trouble(goal: Goal, kill: OomKill | None) -> Holds:
+    stale = stale_cgroup(goal.pod, goal.record)
+    holds: Holds = {}
+    if kill is not None:
+        holds[Hold.OOM_KILLED] = kill.container
+    if harm := _harm(goal):
+        holds[Hold.HARMED] = harm
+    if stale:
+        holds[Hold.STALE_CGROUP] = " and ".join(stale)
+    return holds
+
+
+def _kubelet_holds(goal: Goal, now: float) -> Holds:
+    pod, probation = goal.pod, goal.record.probation
+    if answer := objection(pod):
+        return {_OBJECTIONS.get(answer.reason, Hold.IN_PROGRESS): answer.message}
+    if probation is None:
+        return {Hold.IN_PROGRESS: ""} if pod.status.condition(RESIZE_IN_PROGRESS) else {}
+    if is_confirmed(pod, goal.current, probation, now):
+        return {}
+    return {Hold.UNCONFIRMED if now >= probation.since + CONFIRM_SECONDS else Hold.IN_PROGRESS: ""}
+
+
+def _taken_back(goal: Goal) -> Sizes:
+    sizes = in_force(goal.pod, goal.current)
+    return sizes if qos_class(sizes) is qos_class(goal.current) else goal.current
+
+
+def _rejection(goal: Goal, taken_back: Sizes) -> Rejection | None:
+    """A deferred target is not rejected: it can pass once there is room."""
+    answer = objection(goal.pod)
+    if answer is None or answer.reason == DEFERRED:
+        return None
+    return rejection_of(
+        taken_back, goal.current, _OBJECTIONS.get(answer.reason, Hold.REFUSED), answer.message
+    )
+
+
+def _not_rejected(goal: Goal, sizes: Sizes, history: History) -> Target:
+    recorded = goal.record.rejections if goal.record.settings == goal.grounds.settings else ()
+    return not_rejected(goal.current, sizes, [*recorded, *history.refusals])
+
+
+def _without(goal: Goal, target: Sizes, part: Sizes) -> Sizes:
+    """`target`, less the changes of `part`."""
+    rest = {
+        name: size.taking(part[name].differing(goal.current[name]), goal.current[name])
+        for name, size in target.items()
+    }
+    return rest if qos_class(rest) is qos_class(goal.current) else goal.current
+
+
+def _is_resized_by_other(goal: Goal) -> bool:
+    """The API server's own note of it lasts even if the values are put back, and needs no record."""
+    if any(each.is_other_resizer for each in goal.pod.metadata.managed_fields):
+        return True
+    return any(
+        not recorded.is_ours(key, goal.current[name])
+        for name, recorded in goal.record.containers.items()
+        if name in goal.current
+        for key in RESIZABLE_KEYS
+    )

@@ -1,141 +1,189 @@
-"""The part of a change that `pods/resize` can make without harm."""
+"""The part of a change that `pods/resize` can make without harm. Each step takes back what it must."""
+
+from typing import Final
 
 from webhook.model.names import CPU, MEMORY
-from webhook.model.pods import POD_LEVEL, Qos, Sizes, copied, long_running, properties_of, qos_class
+from webhook.model.pods import POD_LEVEL, Qos, Sizes, long_running, qos_class, with_resource
 from webhook.model.validation import violation
-from webhook.resize.aim import differing, take_resource
+from webhook.resize.changes import changed_resources, is_below
+from webhook.resize.goal import Goal
 from webhook.resize.holds import Hold, Holds
-from webhook.resize.pod import INFEASIBLE, RESIZABLE, LivePod, kubelet_answer, started, statuses
-from webhook.resources import LIMITS, MEBI, MILLI, REQUESTS, SIDES, ResourceProperties
-from webhook.sizing.pod import PreparedPod
+from webhook.resize.kubelet import RESIZABLE, RESIZABLE_KEYS, statuses
+from webhook.resources import LIMITS, MEBI, MILLI, REQUESTS, Frozen, Key
 
-_UNITS = {CPU: MILLI, MEMORY: MEBI}
-
-
-class InPlace:
-    """Cuts `aim` down to `target`, and says in `holds` what was cut. Only `sized` resources may move."""
-
-    def __init__(self, pod: LivePod, prepared: PreparedPod, aim: Sizes, sized: set[str]) -> None:
-        self.target = copied(aim)
-        self.holds: Holds = {}
-        self._pod, self._prepared, self._current, self._sized = pod, prepared, prepared.current, sized
-        self._started = started(pod)
-        self._restarting = {
-            (container.name, policy.resource_name)
-            for container in long_running(pod.spec)
-            for policy in container.resize_policy
-            if policy.restart_policy == "RestartContainer" and container.name in self._started
-        }
-        for _, resource in differing(aim, self._current):
-            if resource not in RESIZABLE:
-                self._hold(Hold.NOT_RESIZABLE, resource, resource)
-        if self.target == self._current:
-            return
-        if obstacle := self._obstacle():
-            self._hold(obstacle, "", *RESIZABLE)
-            return
-        self._stay_burstable()
-        for name in self.target:
-            for resource in RESIZABLE:
-                self._spare(name, resource)
-        self._keep_class()
-        self._keep_valid()
-
-    def _hold(self, cause: Hold, detail: str, *resources: str) -> None:
-        self.holds.setdefault(cause, detail)
-        for resource in resources:
-            take_resource(self.target, resource, self._current)
-
-    def _obstacle(self) -> Hold | None:
-        if POD_LEVEL in self._current:
-            return Hold.POD_LEVEL
-        if qos_class(self._current) is Qos.BEST_EFFORT:
-            return Hold.BEST_EFFORT
-        if any(each.state.running and each.resources is None for each in statuses(self._pod).values()):
-            return Hold.OLD_KUBELET
-        return None
-
-    def _spare(self, name: str, resource: str) -> None:
-        """Takes back what one container must not go through."""
-        size, current = self.target[name], self._current[name]
-        keys = request_key, limit_key = (REQUESTS, resource), (LIMITS, resource)
-        if all(size.nanos.get(key) == current.nanos.get(key) for key in keys):
-            return
-        if (name, resource) in self._restarting:
-            self.holds.setdefault(Hold.RESTART_POLICY, f"{resource} of {name}")
-            _revert(size, current, resource)
-            return
-        if resource == MEMORY and name in self._started and self._tightens_memory(name):
-            self.holds.setdefault(Hold.MEMORY_LIMIT, name)
-            size.take(limit_key, current)
-            if not size.nanos.get(request_key) and request_key not in current.nanos:
-                size.take(request_key, current)  # that 0 was only for the sake of the new limit
-        for key in keys:
-            if key in current.nanos and key not in size.nanos:
-                self.holds.setdefault(Hold.REMOVAL, f"{resource} {key[0]} of {name}")
-                size.take(key, current)
-        if size.nanos.get(limit_key) == 0 and size.nanos.get(request_key):
-            _revert(
-                size, current, resource
-            )  # no request may pass a limit of 0, and a higher one would be new
-        self.target[name] = size.force_limit_above_request()
-
-    def _tightens_memory(self, name: str) -> bool:
-        key = (LIMITS, MEMORY)
-        limit, in_force = self.target[name].nanos.get(key), self._current[name]
-        if limit == in_force.nanos.get(key):
-            return False
-        status = statuses(self._pod).get(name)
-        if status and kubelet_answer(self._pod) == INFEASIBLE:  # the spec's limit never took effect
-            in_force = properties_of(status.resources)
-        return bool(limit and not 0 < in_force.nanos.get(key, 0) <= limit)
-
-    def _stay_burstable(self) -> None:
-        """One limit that is one unit higher is enough. The choice is the same on every pass."""
-        if qos_class(self._current) is not Qos.BURSTABLE or qos_class(self.target) is not Qos.GUARANTEED:
-            return
-        spec = self._pod.spec
-        for resource in filter(self._sized.__contains__, RESIZABLE):
-            for container in long_running(spec):
-                if (container.name, resource) not in self._restarting:
-                    values = self.target[container.name].nanos
-                    values[LIMITS, resource] += _UNITS[resource]
-                    if not violation(spec, self.target, resource, self._prepared.limits):
-                        return
-                    values[LIMITS, resource] -= _UNITS[resource]
-
-    def _keep_class(self) -> None:
-        self._stay_burstable()
-        before, after = qos_class(self._current), qos_class(self.target)
-        if before is after:
-            return
-        for name, size in self.target.items():
-            for resource in RESIZABLE:
-                if size.nanos.get((REQUESTS, resource)) != size.nanos.get((LIMITS, resource)):
-                    _revert(size, self._current[name], resource)
-        if not self.holds:
-            self.holds[Hold.QOS_CLASS] = f"{before} to {after}"
-        if qos_class(self.target) is not before:
-            self._hold(Hold.QOS_CLASS, f"{before} to {after}", *RESIZABLE)
-
-    def _keep_valid(self) -> None:
-        """LimitRanges judge the whole resized pod, and fill in their defaults first."""
-        spec, limits = self._pod.spec, self._prepared.limits
-        for resource in {resource for _, resource in differing(self.target, self._current)}:
-            if problem := violation(spec, self.target, resource, limits):
-                self._hold(Hold.LIMIT_RANGE, problem, resource)
-        if self.target == self._current:
-            return
-        if qos_class(self.target) is not qos_class(self._current):
-            self._hold(Hold.LIMIT_RANGE, "", *RESIZABLE)
-        for resource in RESIZABLE:
-            if problem := violation(spec, self.target, resource, limits):
-                self._hold(Hold.LIMIT_RANGE, problem, *RESIZABLE)
-        for name, size in self.target.items():
-            for side, resource in sorted(limits.defaults.nanos.keys() - size.nanos.keys()):
-                self._hold(Hold.LIMIT_RANGE, f"it would add {resource} {side} to {name}", *RESIZABLE)
+LARGEST_DROP: Final = 4  # a typo or a missing label gives a far smaller limit; a tuned value seldom does
+_UNITS: Final = {CPU: MILLI, MEMORY: MEBI}
+_WINDOWS: Final = "windows"
 
 
-def _revert(size: ResourceProperties, current: ResourceProperties, resource: str) -> None:
-    for side in SIDES:
-        size.take((side, resource), current)
+class Target(Frozen):
+    sizes: Sizes
+    holds: Holds = {}
+    """Why it is not all that was asked for."""
+
+    def held(self, sizes: Sizes, hold: Hold, detail: str = "") -> "Target":
+        """With `sizes` instead, for this cause. The first detail of a cause stays."""
+        return Target(sizes, self.holds if hold in self.holds else self.holds | {hold: detail})
+
+    def keeping(self, goal: Goal, name: str, keys: list[Key], hold: Hold, detail: str) -> "Target":
+        """With these values of one container as they are now."""
+        kept = self.sizes[name].taking(keys, goal.current[name]).force_limit_above_request()
+        return self.held(self.sizes | {name: kept}, hold, detail)
+
+
+def in_place(goal: Goal, sizes: Sizes, *, any_drop: bool = False) -> Target:
+    """`any_drop` lets a CPU limit fall below a quarter."""
+    target = Target(sizes)
+    if sizes == goal.current:
+        return target
+    before, after = qos_class(goal.current), qos_class(sizes)
+    if before is not after and before is not Qos.BEST_EFFORT:
+        target = target.held(sizes, Hold.QOS_CLASS, f"{before} to {after}")
+    target = _only_cpu_and_memory(goal, target)
+    if target.sizes == goal.current:
+        return target
+    if obstacle := _obstacle(goal):
+        return target.held(goal.current, obstacle)
+    target = _stay_burstable(goal, target)
+    if goal.pod.spec.node_name:  # the containers of an unbound pod start with whatever they are given
+        target = _restart_nothing(goal, target)
+        target = _lower_no_memory_limit(goal, target)
+        target = target if any_drop else _drop_no_limit(goal, target)
+    target = _remove_nothing(goal, target)
+    target = _keep_class(goal, _stay_burstable(goal, target))
+    return _pass_limit_ranges(goal, target)
+
+
+def _only_cpu_and_memory(goal: Goal, target: Target) -> Target:
+    for resource in changed_resources(goal.current, target.sizes):
+        if resource not in RESIZABLE:
+            kept = with_resource(target.sizes, resource, goal.current)
+            target = target.held(kept, Hold.NOT_RESIZABLE, resource)
+    return target
+
+
+def _obstacle(goal: Goal) -> Hold | None:
+    """Why the pod cannot be resized at all."""
+    spec, labels = goal.pod.spec, goal.node.labels if goal.node else {}
+    if (spec.os and spec.os.name == _WINDOWS) or labels.get("kubernetes.io/os") == _WINDOWS:
+        return Hold.WINDOWS
+    if POD_LEVEL in goal.current:
+        return Hold.POD_LEVEL
+    if qos_class(goal.current) is Qos.BEST_EFFORT:
+        return Hold.BEST_EFFORT
+    if any(each.state.running is not None and each.resources is None for each in statuses(goal.pod).values()):
+        return Hold.OLD_KUBELET
+    return None
+
+
+def _stay_burstable(goal: Goal, target: Target) -> Target:
+    """One limit that is one unit higher is enough. The choice is the same on every pass."""
+    if qos_class(goal.current) is not Qos.BURSTABLE or qos_class(target.sizes) is not Qos.GUARANTEED:
+        return target
+    spec, restarting = goal.pod.spec, _restarting(goal)
+    sized = goal.result.resources if goal.result else frozenset[str]()
+    for resource in [each for each in RESIZABLE if each in sized or not sized]:
+        for container in long_running(spec):
+            size, key = target.sizes[container.name], (LIMITS, resource)
+            sizes = target.sizes | {
+                container.name: size.with_amount(key, size.amount(key) + _UNITS[resource])
+            }
+            if (container.name, resource) not in restarting and not violation(
+                spec, sizes, resource, goal.limits
+            ):
+                return Target(sizes, target.holds)
+    return target
+
+
+def _restart_nothing(goal: Goal, target: Target) -> Target:
+    for name, resource in _restarting(goal):
+        keys = _both(resource)
+        if target.sizes[name].taking(keys, goal.current[name]) != target.sizes[name]:
+            target = target.keeping(goal, name, keys, Hold.RESTART_POLICY, f"{resource} of {name}")
+    return target
+
+
+def _lower_no_memory_limit(goal: Goal, target: Target) -> Target:
+    for name, size in target.sizes.items():
+        if is_below(size, goal.current[name], (LIMITS, MEMORY)):
+            target = target.keeping(
+                goal, name, _limit_keys(goal, target, name, MEMORY), Hold.MEMORY_LIMIT, name
+            )
+    return target
+
+
+def _drop_no_limit(goal: Goal, target: Target) -> Target:
+    """A container without a CPU limit can use its whole node."""
+    key, whole_node = (LIMITS, CPU), goal.node.shape.allocatable.get(CPU, 0) if goal.node else 0
+    for name, size in target.sizes.items():
+        limit, present = size.amount(key), goal.current[name].amount(key) or whole_node
+        if 0 < limit * LARGEST_DROP < present and limit != goal.declared[name].amount(key):
+            target = target.keeping(goal, name, _limit_keys(goal, target, name, CPU), Hold.LIMIT_DROP, name)
+    return target
+
+
+def _limit_keys(goal: Goal, target: Target, name: str, resource: str) -> list[Key]:
+    """A limit that stays, and its request where that cannot move alone."""
+    current, request, limit = goal.current[name], (REQUESTS, resource), (LIMITS, resource)
+    only_for_the_limit = request not in current and not target.sizes[name].amount(request)
+    # No request may pass a limit of 0, and a higher limit would be a new one.
+    return [request, limit] if only_for_the_limit or current.find(limit) == 0 else [limit]
+
+
+def _remove_nothing(goal: Goal, target: Target) -> Target:
+    for name, current in goal.current.items():
+        for key in RESIZABLE_KEYS:
+            if key in current and key not in target.sizes[name]:
+                keys = _limit_keys(goal, target, name, key[1]) if key[0] is LIMITS else [key]
+                target = target.keeping(goal, name, keys, Hold.REMOVAL, f"{key[1]} {key[0]} of {name}")
+    return target
+
+
+def _keep_class(goal: Goal, target: Target) -> Target:
+    """A Guaranteed container whose limit stays keeps its request too."""
+    before, after = qos_class(goal.current), qos_class(target.sizes)
+    if before is after:
+        return target
+    sizes: Sizes = {}
+    for name, size in target.sizes.items():
+        unequal = [each for each in RESIZABLE if size.find((REQUESTS, each)) != size.find((LIMITS, each))]
+        sizes[name] = size.taking([key for each in unequal for key in _both(each)], goal.current[name])
+    if qos_class(sizes) is before and target.holds:
+        return Target(sizes, target.holds)
+    return target.held(
+        sizes if qos_class(sizes) is before else goal.current, Hold.QOS_CLASS, f"{before} to {after}"
+    )
+
+
+def _pass_limit_ranges(goal: Goal, target: Target) -> Target:
+    """LimitRanges judge the whole resized pod, and fill in their defaults first."""
+    spec, current = goal.pod.spec, goal.current
+    for resource in changed_resources(current, target.sizes):
+        if problem := violation(spec, target.sizes, resource, goal.limits):
+            target = target.held(with_resource(target.sizes, resource, current), Hold.LIMIT_RANGE, problem)
+    if target.sizes == current:
+        return target
+    if qos_class(target.sizes) is not qos_class(current):
+        return target.held(current, Hold.LIMIT_RANGE)
+    for resource in RESIZABLE:
+        if problem := violation(spec, target.sizes, resource, goal.limits):
+            return target.held(current, Hold.LIMIT_RANGE, problem)
+    for name, size in target.sizes.items():
+        for prop, resource in sorted(goal.limits.defaults.keys()):
+            if (prop, resource) not in size:
+                return target.held(current, Hold.LIMIT_RANGE, f"it would add {resource} {prop} to {name}")
+    return target
+
+
+def _restarting(goal: Goal) -> list[tuple[str, str]]:
+    """The containers and resources for which a resize means a restart."""
+    return [
+        (container.name, policy.resource_name)
+        for container in long_running(goal.pod.spec)
+        for policy in container.resize_policy
+        if policy.restart_policy == "RestartContainer"
+    ]
+
+
+def _both(resource: str) -> list[Key]:
+    return [(REQUESTS, resource), (LIMITS, resource)]

@@ -1,136 +1,144 @@
-"""What the resizer remembers of one pod, and what follows from that and the decision."""
+"""What the leader remembers of one pod, and the next step that follows from that and the decision."""
 
 import math
 import time
 from enum import Enum, auto
 
 import msgspec
-from msgspec.structs import replace
 
-from webhook.controllers.resizer.events import news_of
-from webhook.controllers.resizer.owners import Standing
-from webhook.model.nodes import Amounts
-from webhook.model.pods import Sizes
+from webhook.controllers.resizer.events import Notice, notices_of
+from webhook.controllers.resizer.owners import Owner
+from webhook.model.live import LivePod
+from webhook.model.record import Cut, Probation, Record, Rejection
 from webhook.model.state import ClusterState
-from webhook.resize.decision import Decision, Verdict, decide
+from webhook.resize.changes import Change
+from webhook.resize.decision import Decision, History, Verdict, may_annotate
+from webhook.resize.goal import Goal
+from webhook.resize.harm import Harm, OomKill
 from webhook.resize.holds import Hold
-from webhook.resize.pod import INFEASIBLE, LivePod, got_worse, is_ready, kubelet_answer, started
-from webhook.sizing.record import History, Probation, Record, is_underway, read_history, read_record
+from webhook.resize.kubelet import steady_from
+from webhook.resize.raises import LOOK_SECONDS, Look, quiet_from, raises_requests
+from webhook.resize.records import settled, with_harm, with_present_settings, with_stale_cgroup
+from webhook.resources import ResourceProperties
 
-PROBATION_SECONDS = 600  # a restart later than this is not put down to the resize
+POLL_SECONDS = 10  # for what changes without an event on the pod: the time, the room on other nodes, the CRD
 
 
-class Step(Enum):
+class Action(Enum):
     NONE = auto()
-    FAIL_PROBATION = auto()
-    READ_ROOM = auto()
     RESIZE = auto()
-    SETTLE = auto()
+    RECORD = auto()
+    """Of what came of a resize. It goes before all else."""
+    REFRESH = auto()
+    """Of the settings in the record."""
     TELL = auto()
-
-
-class Refusal(msgspec.Struct, gc=False):
-    target: int
-    message: str
-    until: float
 
 
 class Case(msgspec.Struct, gc=False):
     """Lost with the Lease. What the next leader needs is in the pod's record."""
 
     uid: str
-    owner: str
+    owner: Owner
     opened: float
     node: str = ""
     node_confirmed: bool = False
     verdict: Verdict = Verdict.IGNORED
     holds: tuple[Hold, ...] = ()
-    told: tuple[str, ...] = ()
     busy: bool = False
     written_version: int = 0
     """Until the watch has brought this version, it shows the pod as it was before our last write."""
     failures: int = 0
     not_before: float = 0
-    worse: Probation | None = None
-    """The probation that the pod was seen to fail, in case it recovers before that is written."""
-    refusal: Refusal | None = None
-    refusals: int = 0
-    infeasible: int | None = None
-    """The last target that the kubelet found so."""
-    seen_infeasible: bool = False
-    room: Amounts | None = None
-    room_until: float = 0
+    refusals: tuple[tuple[Rejection, float], ...] = ()
+    """The API server's, each with the time at which it is tried again."""
+    times_refused: int = 0
+    look: Look | None = None
+    ceiling: ResourceProperties | None = None
+    removed_since: float | None = None
+    raise_since: float | None = None
+    unready_since: float | None = None
+    harm: tuple[Cut, Harm] | None = None
+    """It is kept here in case the pod recovers before its record is written."""
+    oom_kill: OomKill | None = None
+    unconfirmed: Probation | None = None
+    confirmed: Probation | None = None
+    """The last resize that was seen confirmed with all containers running."""
+    interrupted: Probation | None = None
+
+    def history(self, now: float) -> History:
+        return History(self.look, tuple(each for each, until in self.refusals if now < until), self.ceiling)
 
 
-class Plan(msgspec.Struct, gc=False):
-    step: Step
+class Step(msgspec.Struct, frozen=True, gc=False):
+    action: Action
     pod: LivePod
     decision: Decision
-    record: Record
-    history: History
-    standing: Standing | None
-    news: dict[str, str]
+    record: Record | None = None
+    """What `RECORD` and `REFRESH` write."""
+    notice: Notice | None = None
+    again: float = math.inf
+    """When to look at the pod again, even if nothing changes."""
 
 
-def fingerprint(sizes: Sizes) -> int:
-    return hash(frozenset((name, *item) for name, size in sizes.items() for item in size.nanos.items()))
+def next_step(case: Case, pod: LivePod, decision: Decision, state: ClusterState, now: float) -> Step:
+    goal, key = decision.goal, pod.metadata.key
+    if goal is None:
+        return Step(Action.NONE, pod, decision)
+    if now < case.not_before:
+        return Step(Action.NONE, pod, decision, again=case.not_before)
+    writable = may_annotate(goal, state)
+    if writable and (record := _outcome(case, goal)) != goal.record:
+        return Step(Action.RECORD, pod, decision, record)
+
+    start = _earliest_start(case, decision, goal, state, now)
+    in_wave = decision.change is not Change.CUT or key in case.owner.waves.members
+    if decision.change is not None and start <= now and in_wave:
+        return Step(Action.RESIZE, pod, decision)
+    if writable and goal.record.is_underway:
+        return Step(Action.RECORD, pod, decision, settled(goal))
+    if writable and (record := with_present_settings(goal)) != goal.record:
+        return Step(Action.REFRESH, pod, decision, record)
+    again = min(
+        (each for each in (start, *_waits(case, decision, goal, now)) if each > now), default=math.inf
+    )
+    for notice in notices_of(decision, goal):
+        if notice.cause not in case.owner.told:
+            return Step(Action.TELL, pod, decision, notice=notice, again=again)
+    return Step(Action.NONE, pod, decision, again=again)
 
 
-def plan_for(case: Case, pod: LivePod, state: ClusterState) -> Plan:
-    """The one next step. Notes in `case` what the pod shows now and may not show later."""
-    meta = pod.metadata
-    decision = decide(pod, state, case.room)
-    record, history = read_record(meta.annotations) or {}, read_history(meta.annotations)
-    infeasible = kubelet_answer(pod) == INFEASIBLE
-    if infeasible and not case.seen_infeasible:  # on 1.33 the answer lingers over the next resize
-        case.infeasible = fingerprint(decision.current)
-    case.seen_infeasible = infeasible
-    if decision.verdict is Verdict.RESIZE:
-        _hold_if_refused(case, decision)
-
-    probation, underway = history.probation, decision.writable and is_underway(record)
-    unconfirmed = underway or (decision.unconfirmed and not infeasible)
-    if probation and not probation.failed and decision.verdict is not Verdict.IGNORED:
-        watched = decision.unconfirmed or time.time() < probation.since + PROBATION_SECONDS
-        if watched and got_worse(pod, probation):
-            case.worse = probation
-    unwritten = probation is not None and case.worse == probation
-    if probation and unwritten:
-        history.probation = replace(probation, failed=True)
-    halts = decision.halts(history)
-    if halts:
-        decision.holds[Hold.HALTED] = meta.name
-
-    settled = decision.verdict is not Verdict.RESIZE or halts
-    told = case.told
-    news = news_of(meta, decision.holds) if settled and not meta.deletion_timestamp else {}
-    news = {cause: message for cause, message in news.items() if cause not in told}
-    if time.monotonic() < case.not_before:
-        step = Step.NONE
-    elif unwritten and halts and decision.writable:
-        step = Step.FAIL_PROBATION
-    elif decision.could_grow and decision.writable and time.monotonic() >= case.room_until:
-        step = Step.READ_ROOM
-    elif not settled:
-        step = Step.RESIZE
-    elif underway and not halts:
-        step = Step.SETTLE
-    else:
-        step = Step.TELL if news else Step.NONE
-
-    standing = None
-    if started(pod) and decision.verdict is not Verdict.IGNORED:
-        hurt = bool(history.probation and history.probation.failed)
-        standing = Standing(step is Step.RESIZE, unconfirmed, halts, hurt, is_ready(pod))
-    return Plan(step, pod, decision, record, history, standing, news)
+def _outcome(case: Case, goal: Goal) -> Record:
+    """The record, with what has come of the last resize."""
+    record = goal.record
+    if record.is_underway and record.was_sent(goal.current):
+        record = settled(goal)
+    if case.harm is not None:
+        record = with_harm(record, *case.harm)
+    if case.interrupted is not None and case.interrupted == goal.record.probation:
+        record = with_stale_cgroup(record, case.interrupted)
+    return record
 
 
-def _hold_if_refused(case: Case, decision: Decision) -> None:
-    target, refusal = fingerprint(decision.target), case.refusal
-    if target == case.infeasible:
-        decision.holds[Hold.INFEASIBLE] = ""
-    elif refusal and refusal.target == target and time.monotonic() < refusal.until:
-        decision.holds[Hold.INFEASIBLE if refusal.until == math.inf else Hold.REFUSED] = refusal.message
-    else:
-        return
-    decision.verdict, decision.target = Verdict.HELD, decision.current
+def _earliest_start(case: Case, decision: Decision, goal: Goal, state: ClusterState, now: float) -> float:
+    """Notes in `case` since when the pod has waited."""
+    case.removed_since = (case.removed_since or now) if goal.removed else None
+    needs_room = decision.change is Change.RAISE and raises_requests(goal, decision.to_send)
+    case.raise_since = (case.raise_since or now) if needs_room else None
+    start = steady_from(goal.pod) if decision.change is not None else 0
+    if case.removed_since and decision.change in (Change.RAISE, Change.UNSCHEDULABLE):
+        start = max(start, case.removed_since + goal.grounds.resize_pause)  # a cut has its wave's pause
+    if case.raise_since:
+        ago = time.monotonic() - state.pods.last_bound(case.node, other_than=goal.pod.metadata.key)
+        start = max(start, quiet_from(now - ago, case.raise_since))
+    return start
+
+
+def _waits(case: Case, decision: Decision, goal: Goal, now: float) -> list[float]:
+    times = [until for _, until in case.refusals]
+    if case.look is not None:
+        times.append(case.look.at + LOOK_SECONDS)
+    waits_to_be_put_back = goal.record.cut is not None and goal.record.cut.harm and goal.record.before_cut()
+    unplaced = not goal.pod.spec.node_name and goal.current != goal.declared
+    if waits_to_be_put_back or unplaced or decision.holds.keys() & {Hold.IN_PROGRESS, Hold.SETTINGS_GONE}:
+        times.append(now + POLL_SECONDS)
+    return times

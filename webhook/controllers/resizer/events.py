@@ -1,56 +1,80 @@
-"""One Event for each cause on each pod."""
+"""One Event for each owner, cause and settings, however many pods it concerns."""
 
 import zlib
+
+import msgspec
 
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
 from webhook.cluster.kinds import ApiKind
-from webhook.controllers.pacing import is_transient, timestamp
-from webhook.model.names import STATUS
+from webhook.cluster.retry import is_transient
+from webhook.controllers.pacing import timestamp
+from webhook.model.halts import owner_of
+from webhook.model.live import MANAGER
 from webhook.model.notes import one_line
 from webhook.model.objects import Meta, Object
-from webhook.resize.holds import Hold, Holds
-from webhook.resize.pod import MANAGER
+from webhook.resize.decision import Decision, Verdict
+from webhook.resize.goal import Goal
+from webhook.resize.holds import Hold, replace_command
 
 EVENTS = ApiKind("Event", "events", "v1", Object)
-SKIPPED = "skipped"
 MESSAGE_WIDTH = 1024
-_PASSING = (Hold.NO_NODE, Hold.NOT_BOUND, Hold.IN_PROGRESS)
+# These pass by themselves, or have an Event of their own.
+_UNTOLD = {
+    Hold.NO_NODE,
+    Hold.NOT_BOUND,
+    Hold.NOT_RUNNING,
+    Hold.IN_PROGRESS,
+    Hold.NO_ROOM,
+    Hold.QUOTA,
+    Hold.HALTED,
+}
+_REASONS = {Hold.HARMED: "Harmed", Hold.OOM_KILLED: "OOMKilled"}
 
 
-def news_of(meta: Meta, holds: Holds) -> dict[str, str]:
-    """The messages that the pod's owner should see, by cause."""
-    news: dict[str, str] = {}
-    if Hold.OPTED_OUT not in holds:
-        news = {
-            hold: f"{hold}: {hold.explained(detail)}"
-            for hold, detail in holds.items()
-            if hold not in _PASSING
-        }
-    status = meta.annotations.get(STATUS, "")
-    if status.startswith(SKIPPED):
-        news.pop(Hold.BAD_SETTING, None)
-        news[SKIPPED] = (
-            f"the webhook left this pod as declared ({status}); remove that cause, then recreate the pod"
-        )
-    return news
+class Notice(msgspec.Struct, frozen=True, gc=False):
+    cause: str
+    """Equal for notices that are one Event."""
+    reason: str
+    message: str
 
 
-async def tell(client: Client, meta: Meta, cause: str, message: str) -> None:
-    """The name follows from the pod and the cause, so a second one is turned down, from any leader."""
-    now, suffix = timestamp(), zlib.crc32(f"{meta.uid} {cause}".encode())
+def notices_of(decision: Decision, goal: Goal) -> list[Notice]:
+    """What the pod's owner should hear, once no more can be done for the pod."""
+    meta, result, settings = goal.pod.metadata, goal.result, goal.grounds.settings
+    holds = {} if decision.verdict is Verdict.RESIZE or Hold.OPTED_OUT in decision.holds else decision.holds
+    notices = []
+    if not goal.record.containers:
+        causes = [note.message for note in result.notes] if result and not result.sized else []
+        if cause := holds.get(Hold.BAD_SETTING) or "; ".join(causes):
+            message = f"skipped: pods such as {meta.name} stay as declared: {cause}"
+            return [Notice(f"skipped {settings} {cause}", "NotSized", message)]
+    for hold, detail in holds.items():
+        if hold not in _UNTOLD:
+            message = f"{hold}: pod {meta.name}, and perhaps others: {hold.explained(detail)}"
+            if hold in _REASONS:
+                message += f": {replace_command(meta)}"
+            cause = f"{hold} {detail if hold is Hold.BAD_SETTING else settings}"
+            notices.append(Notice(cause, _REASONS.get(hold, "NotResized"), message))
+    return notices
+
+
+async def tell(client: Client, pod: Meta, notice: Notice) -> None:
+    """The name follows from the owner and the cause, so a second Event is turned down, from any leader."""
+    owner, now = owner_of(pod), timestamp()
+    suffix = zlib.crc32(f"{owner.uid} {notice.cause}".encode())
     event = {
-        "metadata": {"name": f"{meta.name[:240].rstrip('.-')}.{suffix:08x}"},
+        "metadata": {"name": f"{owner.name[:240].rstrip('.-')}.{suffix:08x}"},
         "involvedObject": {
-            "apiVersion": "v1",
-            "kind": "Pod",
-            "namespace": meta.namespace,
-            "name": meta.name,
-            "uid": meta.uid,
+            "apiVersion": owner.api_version,
+            "kind": owner.kind,
+            "namespace": pod.namespace,
+            "name": owner.name,
+            "uid": owner.uid,
         },
         "type": "Warning",
-        "reason": "NotSized" if cause == SKIPPED else "NotResized",
-        "message": one_line(message, MESSAGE_WIDTH),
+        "reason": notice.reason,
+        "message": one_line(notice.message, MESSAGE_WIDTH),
         "source": {"component": MANAGER},
         "reportingComponent": MANAGER,
         "firstTimestamp": now,
@@ -58,7 +82,7 @@ async def tell(client: Client, meta: Meta, cause: str, message: str) -> None:
         "count": 1,
     }
     try:
-        await client.create(EVENTS, event, meta.namespace)
+        await client.create(EVENTS, event, pod.namespace)
     except ApiError as error:
         if error.status != 409 and is_transient(error):
             raise

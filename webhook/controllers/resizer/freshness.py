@@ -6,12 +6,17 @@ import time
 
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
-from webhook.cluster.kinds import NODES, POLICIES
-from webhook.controllers.pacing import namespace_of
-from webhook.controllers.resizer.cases import Case, Plan
+from webhook.cluster.kinds import NODES, POLICIES, QUOTAS
+from webhook.controllers.resizer.cases import Action, Case, Step
 from webhook.model.nodes import Node
-from webhook.model.objects import PolicySpec
+from webhook.model.objects import SizingPolicy
+from webhook.model.quotas import Quota
 from webhook.model.state import ClusterState
+from webhook.resize.changes import Change
+
+
+class CacheBehindError(Exception):
+    """A live read shows what a watch has yet to bring."""
 
 
 class Freshness:
@@ -24,31 +29,40 @@ class Freshness:
         """By namespace, when the last read that agreed began. It serves every pod seen before."""
         self._reading = asyncio.Lock()
 
-    async def confirm(self, case: Case, plan: Plan) -> None:
-        """Raises a conflict while a cache is behind, so that the step is decided again later."""
-        if plan.history.settings != plan.decision.settings:
-            await self._confirm_policies(plan.pod.metadata.namespace, case.opened)
-        if plan.record and case.node in self._state.nodes and not case.node_confirmed:
+    async def confirm(self, case: Case, step: Step) -> None:
+        """Raises `CacheBehindError`, so that the step is decided again later. A repair waits for no cache."""
+        goal, change, namespace = step.decision.goal, step.decision.change, step.pod.metadata.namespace
+        if goal is None or step.action is Action.RECORD or change in (Change.TAKE_BACK, Change.PUT_BACK):
+            return
+        if goal.record.settings != goal.grounds.settings or step.action is Action.REFRESH:
+            await self._confirm_policies(namespace, case.opened)
+        if goal.record.containers and case.node in self._state.nodes and not case.node_confirmed:
             if Node.of(await self._client.get(NODES, case.node)) != self._state.nodes.get(case.node):
-                raise ApiError(409, "the watch of nodes is behind")
+                raise CacheBehindError
             case.node_confirmed = True
+        if change is Change.RAISE and self._state.quotas_in(namespace):  # the last raise has just used some
+            live = {each.metadata.name: Quota.of(each) for each in await self._client.list(QUOTAS, namespace)}
+            if live != self._state.quotas.in_namespace(namespace):
+                raise CacheBehindError
 
     async def _confirm_policies(self, namespace: str, since: float) -> None:
         state = self._state
         async with self._reading:
             if self._policies_read.get(namespace, -math.inf) > since:
                 return
-            began = time.monotonic()
+            began = time.time()
             live = await self._policies(namespace)
-            if live != {key: spec for key, spec in state.policies.items() if namespace_of(key) == namespace}:
-                raise ApiError(409, "the watch of policies is behind")
+            if len(live) != len(state.policies.in_namespace(namespace)) or not all(
+                map(state.policies.holds, live)
+            ):
+                raise CacheBehindError
             kept = {name: when for name, when in self._policies_read.items() if name in state.namespaces}
             self._policies_read = kept | {namespace: began}
 
-    async def _policies(self, namespace: str) -> dict[str, PolicySpec]:
+    async def _policies(self, namespace: str) -> list[SizingPolicy]:
         try:
-            return {each.metadata.key: each.spec for each in await self._client.list(POLICIES, namespace)}
+            return await self._client.list(POLICIES, namespace)
         except ApiError as error:
             if error.status != 404:
                 raise
-            return {}  # the CRD is absent
+            return []  # the CRD is absent

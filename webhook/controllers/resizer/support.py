@@ -7,7 +7,7 @@ import logging
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ClusterError
 from webhook.cluster.kinds import ApiKind
-from webhook.controllers.pacing import back_off, pause_after
+from webhook.cluster.retry import back_off, pause_after
 from webhook.model.objects import Fields, Object
 
 log = logging.getLogger(__name__)

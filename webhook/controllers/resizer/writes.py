@@ -2,87 +2,78 @@
 
 import time
 
-from msgspec.structs import replace
-
 from webhook.cluster.client import STRATEGIC_PATCH, Client
-from webhook.cluster.errors import ApiError
 from webhook.cluster.kinds import PODS
+from webhook.model.live import MANAGER
 from webhook.model.names import DECLARED, STATUS
 from webhook.model.notes import one_line
 from webhook.model.objects import Container
-from webhook.model.pods import Sizes, resources_of, sizes_of
-from webhook.resize.aim import differing
+from webhook.model.pods import Sizes, differing, resources_of, sizes_of
+from webhook.model.record import Probation, Record, Wave, write_record
 from webhook.resize.decision import Decision
-from webhook.resize.pod import MANAGER, LivePod, probation_of
+from webhook.resize.holds import Hold
+from webhook.resize.records import after_resize, underway
 from webhook.resources import ResourceProperties
-from webhook.sizing.record import (
-    Entry,
-    History,
-    Probation,
-    Record,
-    read_history,
-    read_record,
-    record_of,
-    write_record,
-)
 from webhook.sizing.result import STATUS_WIDTH
+
+_PASSING = (Hold.IN_PROGRESS, Hold.NOT_RUNNING, Hold.STALE_CGROUP)
+
+
+class AlteredResizeError(Exception):
+    """Another admission plugin would change the resize."""
 
 
 class Writer:
     """Each call names the pod's UID and the version that it was decided on, or fails with a conflict."""
 
-    def __init__(self, client: Client, pod: LivePod, decision: Decision) -> None:
-        assert decision.result
-        self.version = pod.metadata.resource_version
+    def __init__(self, client: Client, decision: Decision) -> None:
+        assert decision.goal
+        self._client, self._decision, self._goal, self._pod = (
+            client,
+            decision,
+            decision.goal,
+            decision.goal.pod,
+        )
+        self.version = self._pod.metadata.resource_version
         """The pod's, after the last call that is known to have passed."""
-        self._client, self._pod, self._decision, self._result = client, pod, decision, decision.result
+        self.sent = ""
+        """The version that the resize itself made."""
+        self.probation: Probation | None = None
 
-    async def resize(self) -> None:
-        decision, declared = self._decision, self._result.declared
+    async def resize(self, wave: Wave | None = None) -> None:
+        target = self._decision.to_send
         outcome = await self._send_target(dry_run=True)
-        if outcome != decision.target:
-            altered = ", ".join(
-                f"{resource} {side}" for side, resource in differing(decision.target, outcome)
-            )
-            raise ApiError(422, f"a dry run shows that it would alter the {altered}")
-        # The present values count as written, whether they were that or an earlier target.
-        underway = {
-            name: Entry(declared[name], size, decision.target[name])
-            for name, size in decision.current.items()
-            if size or declared[name] or decision.target[name]
-        }
-        probation = probation_of(self._pod, int(time.time()))
-        await self._annotate({DECLARED: write_record(underway, decision.settings, probation)})
+        if outcome != target:
+            altered = ", ".join(f"{resource} {prop}" for prop, resource in differing(target, outcome))
+            raise AlteredResizeError(f"a dry run shows that it would alter the {altered}")
+        record = after_resize(self._decision, self._goal, time.time(), wave)
+        await self._annotate(self._guard(), {DECLARED: write_record(underway(self._goal, record, target))})
         await self._send_target(dry_run=False)
-        await self._record(decision.target, decision.settings, probation)
+        self.sent, self.probation = self.version, record.probation
+        # Without the version: the kubelet is answering just now, and this is true whatever it says.
+        await self._annotate({"uid": self._pod.metadata.uid}, self._annotations(record))
 
-    async def settle(self, record: Record) -> None:
-        """Closes a resize that was left underway, by a crash or a refusal."""
-        current, history = self._decision.current, read_history(self._pod.metadata.annotations)
-        if all(entry.target in (None, current.get(name)) for name, entry in record.items()):
-            await self._record(current, history.settings, history.probation)
-        else:
-            await self._annotate({DECLARED: write_record(record_of(self._result.declared, current))})
+    async def annotate(self, record: Record) -> None:
+        """The status line changes only where a resize has ended, well or badly."""
+        old = self._goal.record
+        ended = (
+            old.is_underway and old.was_sent(self._goal.current)
+        ) or record.stale_cgroup != old.stale_cgroup
+        await self._annotate(
+            self._guard(), self._annotations(record) if ended else {DECLARED: write_record(record)}
+        )
 
-    async def fail_probation(self, history: History) -> None:
-        assert history.probation
-        record = read_record(self._pod.metadata.annotations) or {}
-        text = write_record(record, history.settings, replace(history.probation, failed=True))
-        await self._annotate({DECLARED: text})
+    def _annotations(self, record: Record) -> dict[str, str]:
+        result, holds = self._decision.result, [hold for hold in self._decision.holds if hold not in _PASSING]
+        if record.stale_cgroup:
+            holds.append(Hold.STALE_CGROUP)
+        status = result.status(self._pod.spec.node_name) if result else "skipped: it has no usable settings"
+        if holds:
+            status += f"{':' if result and not result.notes else ';'} held back: {', '.join(holds)}"
+        return {DECLARED: write_record(record), STATUS: one_line(status, STATUS_WIDTH)}
 
-    async def _record(self, written: Sizes, settings: str, probation: Probation | None) -> None:
-        """Without the version: the kubelet is answering just now, and this is true whatever it says."""
-        status = self._result.status(self._pod.spec.node_name)
-        if holds := self._decision.holds:
-            status += f"{';' if self._result.notes else ':'} held back: {', '.join(holds)}"
-        annotations = {
-            DECLARED: write_record(record_of(self._result.declared, written), settings, probation),
-            STATUS: one_line(status, STATUS_WIDTH),
-        }
-        await self._patch({"metadata": {"uid": self._pod.metadata.uid, "annotations": annotations}})
-
-    async def _annotate(self, annotations: dict[str, str]) -> None:
-        await self._patch({"metadata": {**self._guard(), "annotations": annotations}})
+    async def _annotate(self, guard: dict[str, str], annotations: dict[str, str]) -> None:
+        await self._patch({"metadata": {**guard, "annotations": annotations}})
 
     async def _send_target(self, *, dry_run: bool) -> Sizes:
         spec = self._pod.spec
@@ -94,15 +85,11 @@ class Writer:
         return await self._patch(body, "resize", dry_run=dry_run)
 
     def _changes(self, containers: tuple[Container, ...]) -> list[Container]:
-        current, target = self._decision.current, self._decision.target
-        changed = {
-            each.name: dict(target[each.name].nanos.items() - current[each.name].nanos.items())
-            for each in containers
-        }
+        current, target = self._decision.current, self._decision.to_send
         return [
-            Container(name, resources_of(ResourceProperties(nanos)))
-            for name, nanos in changed.items()
-            if nanos
+            Container(each.name, resources_of(ResourceProperties().taking(keys, target[each.name])))
+            for each in containers
+            if (keys := target[each.name].differing(current[each.name]))
         ]
 
     def _guard(self) -> dict[str, str]:

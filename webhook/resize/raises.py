@@ -1,0 +1,144 @@
+"""A raise takes only room: on the pod's node, and in its namespace's quotas."""
+
+from typing import Final
+
+from msgspec.structs import replace
+
+from webhook.model.nodes import Amounts, Node
+from webhook.model.pods import Qos, Sizes, pod_totals, qos_class, with_keys, with_resource
+from webhook.model.room import Room, room_for
+from webhook.model.state import ClusterState
+from webhook.resize.goal import Goal
+from webhook.resize.holds import Hold, Holds
+from webhook.resize.kubelet import RESIZABLE, RESIZABLE_KEYS
+from webhook.resources import LIMITS, REQUESTS, Frozen, Key, ResourceProperties
+from webhook.sizing import Result
+
+KEPT_FREE_PERCENT: Final = 5  # for a pod that the scheduler has placed and the kubelet has yet to admit
+LOOK_SECONDS: Final = 600
+QUIET_SECONDS: Final = 3  # after a pod was bound to the node; more of its kind may be on their way
+LONGEST_WAIT_SECONDS: Final = 30
+
+
+class Look(Frozen):
+    """What a pod that got less found when it last looked for room."""
+
+    settings: str
+    node_amounts: Amounts
+    at: float
+    free: Room
+    usable: Room
+    """What was free at the look before too. The seat of a pod that is restarting was not."""
+
+
+class Allowed(Frozen):
+    sizes: Sizes
+    holds: Holds
+    result: Result | None
+    """Its notes say what the pod got less of."""
+    look: Look | None = None
+
+
+def allowed_by_room(goal: Goal, node: Node, state: ClusterState, now: float, last: Look | None) -> Allowed:
+    """The goal, with each raise limited to the room. A node that fills up takes nothing back."""
+    held, wanted = _totals(goal, goal.current), _totals(goal, goal.sizes)
+    raised = [key for key in RESIZABLE_KEYS if wanted.amount(key) > held.amount(key)]
+    if not raised or not goal.fit:
+        return Allowed(goal.sizes, {}, goal.result)
+    free = _room_for_raises(goal, node, state, now)
+    look = _look(goal, free, held, now, last)
+    room = _least(free, look.usable)
+    result = goal.within(room, state)
+
+    sizes = goal.sizes
+    if result is not None:
+        fitting = _totals(goal, result.wanted)
+        for key in raised:
+            sizes = with_keys(
+                sizes, [key], result.wanted if fitting.amount(key) > held.amount(key) else goal.current
+            )
+    # Sizing gives a pod its declared values and its minimum even where there is no room for them.
+    sizes = affordable(goal, sizes, room)
+
+    got = _totals(goal, sizes)
+    holds: Holds = {}
+    for key in [each for each in raised if got.amount(each) < wanted.amount(each)]:
+        # A request raises its limit with it, so a quota on limits can hold the request too.
+        if counted := [each for each in (key, (LIMITS, key[1])) if _passes(wanted, each, room.quota.most)]:
+            holds.setdefault(Hold.QUOTA, room.quota.names[counted[0]])
+        elif key[0] is REQUESTS:
+            holds.setdefault(Hold.NO_ROOM, key[1])
+    return Allowed(sizes, holds, result, look)
+
+
+def affordable(goal: Goal, sizes: Sizes, room: Room) -> Sizes:
+    """Without the raises that pass the room."""
+    held, wanted = _totals(goal, goal.current), _totals(goal, sizes)
+    bounds = [room.quota.most, room.ceiling, room.node or ResourceProperties()]
+    guaranteed = qos_class(goal.current) is Qos.GUARANTEED
+    for key in RESIZABLE_KEYS:
+        if wanted.amount(key) > held.amount(key) and any(_passes(wanted, key, each) for each in bounds):
+            if guaranteed or key[0] is LIMITS:
+                sizes = with_resource(sizes, key[1], goal.current)
+            else:
+                sizes = with_keys(sizes, [key], goal.current)
+    return sizes
+
+
+def raises_requests(goal: Goal, sizes: Sizes) -> bool:
+    more = _totals(goal, sizes).only(REQUESTS) - _totals(goal, goal.current)
+    return any(binding.nanos > 0 for binding in more)
+
+
+def quiet_from(last_bound: float, waiting_since: float) -> float:
+    """When requests may be raised on a node, given when another pod was last bound there."""
+    return min(last_bound + QUIET_SECONDS, waiting_since + LONGEST_WAIT_SECONDS)
+
+
+def _room_for_raises(goal: Goal, node: Node, state: ClusterState, now: float) -> Room:
+    room = room_for(state, goal.pod, goal.pod.metadata.namespace, node, now)
+    if room.node is None:
+        return room
+    allocatable = node.shape.allocatable
+    kept_free = ResourceProperties(
+        {(REQUESTS, name): allocatable.get(name, 0) * KEPT_FREE_PERCENT // 100 for name in RESIZABLE}
+    )
+    return replace(room, node=room.node - kept_free)
+
+
+def _look(goal: Goal, free: Room, held: ResourceProperties, now: float, last: Look | None) -> Look:
+    """New settings or a changed node get the room at once. After that, room must be free at two looks."""
+    record, grounds = goal.record, (goal.grounds.settings, goal.grounds.node_amounts)
+    usable = free
+    if last is not None and (last.settings, last.node_amounts) == grounds:
+        if now < last.at + LOOK_SECONDS:
+            return last
+        usable = _least(free, last.free)
+    elif (
+        record.waits_for_room and (record.settings, record.node_amounts) == grounds and not record.is_underway
+    ):
+        present = ResourceProperties({key: held.amount(key) for key in RESIZABLE_KEYS})
+        usable = _least(free, Room(present.only(REQUESTS), replace(free.quota, most=present)))
+    return Look(goal.grounds.settings, goal.grounds.node_amounts, now, free, usable)
+
+
+def _least(room: Room, other: Room) -> Room:
+    """`room`, with each of its bounds lowered to the other's."""
+    node = room.node if room.node is None or other.node is None else _capped(room.node, other.node)
+    return replace(
+        room, node=node, quota=replace(room.quota, most=_capped(room.quota.most, other.quota.most))
+    )
+
+
+def _capped(amounts: ResourceProperties, most: ResourceProperties) -> ResourceProperties:
+    return amounts.taking(
+        [key for key in RESIZABLE_KEYS if key in amounts and _passes(amounts, key, most)], most
+    )
+
+
+def _passes(totals: ResourceProperties, key: Key, most: ResourceProperties) -> bool:
+    return key in most and totals.amount(key) > most.amount(key)
+
+
+def _totals(goal: Goal, sizes: Sizes) -> ResourceProperties:
+    return pod_totals(goal.pod.spec, sizes)
