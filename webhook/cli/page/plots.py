@@ -37,7 +37,7 @@ def plot(formulas: Mapping[str, ContainerFormula], sizes: Mapping[str, NodeSize]
         figure = Figure(figsize=(5.6 * len(formulas), 3.7))
         row = figure.subfigures(1, len(formulas), squeeze=False)[0]
         for part, (title, formula) in zip(row, formulas.items(), strict=True):
-            axes = part.add_axes((0.115, 0.25, 0.86, 0.66 if title else 0.72))
+            axes = part.add_axes((0.115, 0.27, 0.86, 0.64 if title else 0.7))
             axes.set_title(plain(title), loc="left", size=10.5)
             _draw(axes, formula, sizes)
         svg = io.BytesIO()
@@ -100,7 +100,7 @@ def _draw(axes: Axes, formula: ContainerFormula, sizes: Mapping[str, NodeSize]) 
     axes.set_ylabel("95th percentile, millicores" if formula.resource == CPU else "peak, Mi")
     axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, steps=[1, 2, 5, 10]))
     axes.grid(axis="y", color="#eef1f4")
-    axes.legend(loc="upper center", bbox_to_anchor=(0.45, -0.19), ncols=4, frameon=False, columnspacing=1.2)
+    axes.legend(loc="upper center", bbox_to_anchor=(0.45, -0.17), ncols=4, frameon=False, columnspacing=1.2)
 
 
 def _is_straight(points: Sequence[tuple[float, float]]) -> bool:
