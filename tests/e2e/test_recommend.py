@@ -125,7 +125,7 @@ def test_each_nodes_usage_is_read(command, namespace):
     report = parsed(command(namespace))
     assert used(report) == true_usage()
     assert report["history_seconds"] == pytest.approx(2 * DAY, abs=7200)
-    assert [each["reason"] for each in report["findings"]] == ["short-history"]
+    assert [each["reason"] for each in report["caveats"]] == ["short-history"]
 
 
 def test_without_kube_state_metrics_the_live_pods_give_the_nodes(command):
@@ -138,12 +138,12 @@ def test_a_node_that_has_gone_shapes_the_formula_but_not_the_totals(command):
     report = parsed(command("gone", "--history", "2d"))
     assert report["nodes"]["gone.internal"]["nvidia.com/gpu"] == 2 and "lost" not in report["nodes"]
     assert max(used(report)) == 1360 and report["totals"]["memory"]["pods"] == len(SMALL)
-    assert [each["reason"] for each in report["findings"]] == ["unknown-nodes"]
+    assert [each["reason"] for each in report["caveats"]] == ["unknown-nodes"]
 
 
 def test_hours_of_history_lower_no_limit(command):
     report = parsed(command("young"))
-    assert "no limit is lowered" in report["findings"][0]["message"]
+    assert "no limit is lowered" in report["caveats"][0]["message"]
     assert {each["limit"] for each in report["daemon_sets"][0]["formulas"][1]["nodes"]} == {16 * 1024}
 
 

@@ -32,13 +32,13 @@ def snapshot(folder, name="agent", node_name="n"):
 def test_the_manual_shows_what_the_demo_prints():
     shown = re.search(r"```text\n(.*?)```", (ROOT / "docs/recommend.md").read_text(), re.S)[1]
     assert "simulated" in shown
-    assert shown in nodeshare("recommend", "--demo", env={"COLUMNS": "110"}).stdout
+    assert shown in nodeshare("recommend", "--demo", env={"COLUMNS": "80"}).stdout
 
 
 def test_one_reading_says_how_little_it_shows_and_lowers_no_limit(tmp_path):
     report = json.loads(nodeshare("recommend", "--snapshot", snapshot(tmp_path), "-o", "json").stdout)
     cpu, memory = report["daemon_sets"][0]["formulas"]
-    assert [each["reason"] for each in report["findings"]] == ["one-reading"]
+    assert [each["reason"] for each in report["caveats"]] == ["one-reading"]
     assert cpu["formula"] == "1m + 10m per cpu"
     assert min(each["limit"] for each in memory["nodes"]) >= 1024
 

@@ -46,7 +46,7 @@ class Outcome:
         whole = recommend(inventory, readings)
         [self.report] = whole.daemon_sets
         self.name, self.spec = self.report.policy["metadata"]["name"], self.report.policy["spec"]
-        self.reasons = {each.reason for each in self.report.findings + whole.findings}
+        self.reasons = {each.reason for each in self.report.caveats + whole.caveats}
         self.steps = "\n".join(
             "\n".join([x.text, *x.commands]) for x in whole.steps_before + whole.steps_after
         )
@@ -201,6 +201,11 @@ def test_a_live_pod_gives_todays_size_and_a_kill_that_no_scrape_saw(tmp_path):
 def test_the_start_of_a_short_lived_pod_does_not_set_the_percentile(tmp_path):
     outcome = Outcome(tmp_path, agent(), used=usage() + usage(seconds=600, scale=10)[:6])
     assert (outcome.on("n2-0", "cpu").used, outcome.on("n2-0", "memory").used) == (30, 1200)
+
+
+def test_an_init_container_that_holds_the_reservation_up_is_named(tmp_path):
+    outcome = Outcome(tmp_path, agent(initContainers=[container("setup", {"cpu": "1"})]))
+    assert outcome.report.totals["cpu"].reserved == 12 * 1000 and "init-container" in outcome.reasons
 
 
 def test_a_limit_range_that_moves_a_value_is_named(tmp_path):

@@ -100,7 +100,7 @@ def _require_libraries(*names: str) -> None:
 
 
 def _print(recommendation: "Recommendation", output: RecommendFormat) -> None:
-    from webhook.cli.tables.recommend import caveats, lines, records
+    from webhook.cli.tables.recommend import lines, records, remarks
 
     if output is RecommendFormat.POLICY:
         write("---\n".join(_policies(recommendation)))
@@ -109,7 +109,7 @@ def _print(recommendation: "Recommendation", output: RecommendFormat) -> None:
     else:
         emit(recommendation, Format(output), lambda: lines(recommendation))
         return
-    for line in caveats(recommendation, steps=output is RecommendFormat.POLICY):  # these formats have no room
+    for line in remarks(recommendation, steps=output is RecommendFormat.POLICY):  # these formats have no room
         warn(line)
 
 

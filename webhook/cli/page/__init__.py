@@ -11,9 +11,9 @@ from webhook.cli.output_yaml import to_yaml
 from webhook.cli.page.plots import plot
 from webhook.cli.tables.recommend import LEGEND, TITLES, all_steps, amount, change, error, scope, shortfall
 from webhook.reports.recommend.result import (
+    Caveat,
     ContainerFormula,
     DaemonSetRecommendation,
-    Finding,
     Recommendation,
     Reservation,
 )
@@ -42,7 +42,7 @@ def page(recommendation: Recommendation) -> str:
         "body",
         _tag("h1", _TITLE),
         _tag("p", scope(recommendation), css="muted"),
-        *_findings(recommendation.findings),
+        *_caveats(recommendation.caveats),
         _tag(
             "div", *(_card(total, resource) for resource, total in recommendation.totals.items()), css="pair"
         ),
@@ -113,7 +113,7 @@ def _section(report: DaemonSetRecommendation, recommendation: Recommendation) ->
         "section",
         _tag("h2", report.key),
         _tag("div", *(_figure(each, recommendation) for each in formulas), css="pair"),
-        *_findings(report.findings),
+        *_caveats(report.caveats),
         _tag("details", *policy) if report.policy else "",
         id=quote(report.key),
     )
@@ -130,6 +130,6 @@ def _figure(formula: ContainerFormula, recommendation: Recommendation) -> Elemen
     )
 
 
-def _findings(findings: Iterable[Finding]) -> Iterator[Element]:
-    for each in findings:
-        yield _tag("p", each.message[:1].upper() + each.message[1:], css="finding")
+def _caveats(caveats: Iterable[Caveat]) -> Iterator[Element]:
+    for each in caveats:
+        yield _tag("p", each.message[:1].upper() + each.message[1:], css="caveat")

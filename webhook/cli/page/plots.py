@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -65,8 +66,8 @@ def _draw(axes: Axes, formula: ContainerFormula, sizes: Mapping[str, NodeSize]) 
         points = sorted({(places[node], value) for node, value in values.items() if value})
         if len({value for _, value in points}) == 1:
             axes.axhline(points[0][1], color=colour, label=label, ls=dashes, lw=1.5)
-        elif points and len(slopes) == 1 and _is_straight(points):
-            axes.plot(*zip(points[0], points[-1], strict=True), dashes, color=colour, label=label, lw=1.5)
+        elif points and len(slopes) == 1 and _is_function(points):
+            axes.plot(*zip(*points, strict=True), dashes, color=colour, label=label, lw=1.5)
         elif points:
             marker = "_" if dashes == "-" else "1"
             axes.plot(*zip(*points, strict=True), marker, color=colour, label=label, ms=11, mew=1.5)
@@ -103,7 +104,6 @@ def _draw(axes: Axes, formula: ContainerFormula, sizes: Mapping[str, NodeSize]) 
     axes.legend(loc="upper center", bbox_to_anchor=(0.45, -0.17), ncols=4, frameon=False, columnspacing=1.2)
 
 
-def _is_straight(points: Sequence[tuple[float, float]]) -> bool:
-    """Within what rounding to whole units explains."""
-    (x0, y0), (x1, y1) = points[0], points[-1]
-    return x1 > x0 and all(abs(y0 + (y1 - y0) * (x - x0) / (x1 - x0) - y) <= 2 + y / 50 for x, y in points)
+def _is_function(points: Sequence[tuple[float, float]]) -> bool:
+    """Whether nodes at about one place have about one value. The points are in order."""
+    return all(x1 > x0 * 1.02 or abs(y1 - y0) <= 2 + y0 / 50 for (x0, y0), (x1, y1) in pairwise(points))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from webhook.cli.output import plain
-from webhook.cli.tables.layout import Cell, Row, Styled, paragraphs, sentence, table
+from webhook.cli.tables.layout import Cell, Styled, paragraphs, screen_width, sentence, table
 from webhook.model.names import CPU, MEMORY
 from webhook.reports.recommend.formulas import number
 from webhook.reports.recommend.result import (
@@ -38,13 +38,13 @@ _STARVED = 0.2  # of the pods
 
 def lines(recommendation: Recommendation) -> Iterator[str]:
     rows = [row for each in recommendation.daemon_sets for row in _rows(each)]
-    notes = [line for each in findings(recommendation) for line in sentence(each, indent="  ")]
+    notes = [line for each in _notes(recommendation) for line in sentence(each, indent="  ")]
     yield from paragraphs(
         [
             *sentence(scope(recommendation), "bold"),
-            *(line for each in recommendation.findings for line in sentence(each.message, "yellow")),
+            *(line for each in recommendation.caveats for line in sentence(each.message, "yellow")),
         ],
-        table(_HEADER, rows) if rows else (),
+        *(_tables(rows) if rows else ()),
         sentence(LEGEND, "dim") if rows else (),
         _verdicts(recommendation),
         [*sentence("Notes", "bold"), *notes] if notes else (),
@@ -97,9 +97,9 @@ def error(formula: ContainerFormula) -> str:
     return "-" if formula.error is None else f"{formula.error:.0%}"
 
 
-def findings(recommendation: Recommendation) -> Iterator[str]:
+def _notes(recommendation: Recommendation) -> Iterator[str]:
     for report in recommendation.daemon_sets:
-        yield from (f"{report.key}: {each.message}" for each in report.findings)
+        yield from (f"{report.key}: {each.message}" for each in report.caveats)
 
 
 def all_steps(recommendation: Recommendation) -> list[Instruction]:
@@ -109,11 +109,11 @@ def all_steps(recommendation: Recommendation) -> list[Instruction]:
     return [*recommendation.steps_before, _APPLY, *recommendation.steps_after]
 
 
-def caveats(recommendation: Recommendation, *, steps: bool) -> Iterator[str]:
+def remarks(recommendation: Recommendation, *, steps: bool) -> Iterator[str]:
     if recommendation.origin is Origin.SIMULATION:
         yield "note: this usage is simulated"
-    yield from (f"warning: {each.message}" for each in recommendation.findings)
-    yield from (f"note: {each}" for each in findings(recommendation))
+    yield from (f"warning: {each.message}" for each in recommendation.caveats)
+    yield from (f"note: {each}" for each in _notes(recommendation))
     for when, instructions in (
         ("before", recommendation.steps_before),
         ("after", recommendation.steps_after),
@@ -155,7 +155,19 @@ def _origin(origin: Origin, seconds: int) -> str:
     }[origin]
 
 
-def _rows(report: DaemonSetRecommendation) -> Iterator[Row]:
+def _tables(rows: list[list[Cell]]) -> list[Iterator[str]]:
+    """On a narrow screen the formulas get a table of their own, where they can be read in one piece."""
+    texts = [[cell if isinstance(cell, str) else cell.text for cell in row] for row in rows]
+    columns = zip([each.removeprefix(">") for each in _HEADER], *texts, strict=True)
+    if sum(max(map(len, each)) + 2 for each in columns) - 2 <= screen_width():
+        return [table(_HEADER, rows)]
+    return [
+        table(_HEADER[:-2], (row[:-2] for row in rows if row[1])),
+        table(_HEADER[:2] + _HEADER[-2:], (row[:2] + row[-2:] for row in rows)),
+    ]
+
+
+def _rows(report: DaemonSetRecommendation) -> Iterator[list[Cell]]:
     several, name = len({each.container for each in report.formulas}) > 1, report.key
     for resource, total in report.totals.items():
         formulas = [each for each in report.formulas if each.resource == resource]

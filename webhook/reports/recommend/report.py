@@ -7,7 +7,7 @@ from msgspec.structs import astuple
 from webhook.model.names import CPU, MEMORY
 from webhook.model.objects import PodSpec
 from webhook.model.pods import pod_totals
-from webhook.reports.recommend import findings
+from webhook.reports.recommend import caveats
 from webhook.reports.recommend.fitting import Regression, fit
 from webhook.reports.recommend.formulas import TERMS, NodeSize
 from webhook.reports.recommend.inventory import DaemonSet, Inventory
@@ -22,9 +22,9 @@ from webhook.reports.recommend.policies import PolicyWriter, manifest
 from webhook.reports.recommend.readings import Readings
 from webhook.reports.recommend.result import (
     FULL_CYCLE,
+    Caveat,
     ContainerFormula,
     DaemonSetRecommendation,
-    Finding,
     Measurement,
     NodeSizing,
     Recommendation,
@@ -51,7 +51,7 @@ def recommend(inventory: Inventory, readings: Readings) -> Recommendation:
         report = DaemonSetRecommendation(owner.namespace, owner.name, int(histories[owner]))
         _fill(report, daemon_set, inventory, readings, nodes, checklist)
         if report.formulas:
-            report.findings += findings.about_history(histories[owner], longest, readings.asked)
+            report.caveats += caveats.about_history(histories[owner], longest, readings.asked)
         reports.append(report)
     totals = {
         resource: Reservation(*map(sum, zip(*map(astuple, parts), strict=True)))
@@ -64,7 +64,7 @@ def recommend(inventory: Inventory, readings: Readings) -> Recommendation:
         int(longest),
         totals,
         reports,
-        list(findings.about_readings(readings, longest, nodes)),
+        list(caveats.about_readings(readings, longest, nodes)),
         list(checklist.before()),
         list(checklist.after()),
         {name: nodes[name] for name in sorted(measured)},
@@ -82,10 +82,10 @@ def _fill(
     usage = with_live_kills(daemon_set, readings.usage[daemon_set.owner])
     measured = measure(daemon_set, usage, nodes)
     if not daemon_set.nodes:
-        report.findings.append(Finding("no-nodes", "no node can run it, so it gets no policy."))
+        report.caveats.append(Caveat("no-nodes", "no node can run it, so it gets no policy."))
         return
     if not measured:
-        report.findings.append(Finding("no-usage", "there is no usage for its pods, so it gets no policy."))
+        report.caveats.append(Caveat("no-usage", "there is no usage for its pods, so it gets no policy."))
         return
     regressions = {subject: fit(subject[1], settled(each)) for subject, each in measured.items()}
     lines = {subject: each.request for subject, each in regressions.items()}
@@ -99,9 +99,10 @@ def _fill(
     report.formulas = [_formula(each, regressions[each], measured[each], proposal) for each in measured]
     for resource in dict.fromkeys(resource for _, resource in measured):
         report.totals[resource] = _total(resource, report.formulas, daemon_set.template.spec, proposal)
-    report.findings += findings.about_formulas(report, nodes)
-    report.findings += findings.about_policy(proposal, writer.shared, representative=representative)
-    report.findings += findings.about_coverage(usage, set(proposal.now))
+    report.caveats += caveats.about_formulas(report, nodes)
+    report.caveats += caveats.about_policy(proposal, writer.shared, representative=representative)
+    report.caveats += caveats.about_init_containers(daemon_set.template.spec, proposal)
+    report.caveats += caveats.about_coverage(usage, set(proposal.now))
 
 
 def _formula(

@@ -11,6 +11,8 @@ COVERAGE = 0.9
 """The share of nodes whose usage a request covers."""
 HEADROOM = 1.25
 """What a limit leaves above a peak."""
+NEARLY = 0.9
+"""From this share of a limit on, a value has reached it: throttled usage stays a little below."""
 FEWEST_NODES = 5
 """With fewer, any line fits."""
 FULL_CYCLE = 86400
@@ -30,7 +32,7 @@ class Origin(StrEnum):
     SIMULATION = "simulation"
 
 
-class Finding(msgspec.Struct, frozen=True):
+class Caveat(msgspec.Struct, frozen=True):
     reason: str
     message: str
 
@@ -64,7 +66,7 @@ class NodeSizing(msgspec.Struct, gc=False):
     limit: float | None = None
 
     def is_short(self, request: float | None) -> bool:
-        return request is not None and (self.used >= request if self.lower_bound else self.used > request)
+        return request is not None and self.used > request * (NEARLY if self.lower_bound else 1)
 
 
 class ContainerFormula(msgspec.Struct):
@@ -102,7 +104,7 @@ class DaemonSetRecommendation(msgspec.Struct):
     history_seconds: int
     totals: dict[str, Reservation] = {}
     formulas: list[ContainerFormula] = []
-    findings: list[Finding] = []
+    caveats: list[Caveat] = []
     policy: dict[str, Any] | None = None
 
     @property
@@ -115,7 +117,7 @@ class Recommendation(msgspec.Struct):
     history_seconds: int
     totals: dict[str, Reservation]
     daemon_sets: list[DaemonSetRecommendation]
-    findings: list[Finding]
+    caveats: list[Caveat]
     steps_before: list[Instruction]
     """What must be there before the policies are applied."""
     steps_after: list[Instruction]

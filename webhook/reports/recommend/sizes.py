@@ -12,11 +12,9 @@ from webhook.reports.recommend.formulas import UNITS, Line, number, two_digits_u
 from webhook.reports.recommend.inventory import DaemonSet
 from webhook.reports.recommend.measurements import Subject
 from webhook.reports.recommend.policies import Keys, PolicyWriter
-from webhook.reports.recommend.result import HEADROOM, Measurement
+from webhook.reports.recommend.result import HEADROOM, NEARLY, Measurement
 from webhook.resources import LIMITS, ONE, REQUESTS, Nanos, Property, format_quantity
 from webhook.sizing import Result, prepare, size
-
-_NEARLY = 0.9  # a throttled container's usage stays a little below its limit
 
 
 @dataclass
@@ -109,7 +107,7 @@ def _memory_limit(
 def _needs_cpu_limit(now: Sizes, wanted: Sizes, subject: Subject) -> bool:
     """Where the request reaches it, or where it follows the request and would fall."""
     limit = amount(wanted, subject, LIMITS)
-    reached = amount(wanted, subject, REQUESTS) >= _NEARLY * limit
+    reached = amount(wanted, subject, REQUESTS) >= NEARLY * limit
     return bool(limit) and (reached or limit < amount(now, subject, LIMITS))
 
 

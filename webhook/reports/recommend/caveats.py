@@ -5,19 +5,22 @@ from collections.abc import Iterator, Sequence
 from webhook.cluster.prometheus import ContainerUsage
 from webhook.cluster.prometheus.usage import CPU_SERIES
 from webhook.model.names import CPU, MEMORY
+from webhook.model.objects import PodSpec
+from webhook.model.pods import long_running
 from webhook.reports.recommend.formulas import NodeSize, node_type
 from webhook.reports.recommend.readings import Readings
 from webhook.reports.recommend.result import (
     FEWEST_NODES,
     FULL_CYCLE,
+    Caveat,
     ContainerFormula,
     DaemonSetRecommendation,
-    Finding,
     Origin,
     Shape,
 )
-from webhook.reports.recommend.sizes import Proposal
+from webhook.reports.recommend.sizes import Proposal, amount
 from webhook.reports.wording import counted, duration, some
+from webhook.resources import REQUESTS
 from webhook.sizing import Reason
 
 _POOR_FIT = 0.3
@@ -30,9 +33,9 @@ _CONSTANTS = {
 }
 
 
-def about_readings(readings: Readings, history: float, nodes: dict[str, NodeSize]) -> Iterator[Finding]:
+def about_readings(readings: Readings, history: float, nodes: dict[str, NodeSize]) -> Iterator[Caveat]:
     if readings.origin is Origin.METRICS:
-        yield Finding(
+        yield Caveat(
             "one-reading",
             "This is one reading from metrics.k8s.io. It shows no peak, no busy hour and no throttling, so "
             "the requests are probably too low, and no limit is lowered. Pass --prometheus for more.",
@@ -41,29 +44,29 @@ def about_readings(readings: Readings, history: float, nodes: dict[str, NodeSize
         yield _short_history(f"There is {duration(history)} of usage", history, readings.asked)
     usage = [each for containers in readings.usage.values() for each in containers]
     if unplaced := {each.pod for each in usage if each.node not in nodes}:
-        yield Finding(
+        yield Caveat(
             "unknown-nodes",
             f"The usage of {counted(len(unplaced), 'past pod')} is left out: only kube-state-metrics can "
             "tell their nodes and those nodes' sizes.",
         )
     if all(each.cpu is None for each in usage):
-        yield Finding(
+        yield Caveat(
             "no-cpu", f"CPU stays as it is: there is no {CPU_SERIES} with two samples in five minutes."
         )
 
 
-def about_history(history: float, longest: float, asked: int) -> Iterator[Finding]:
+def about_history(history: float, longest: float, asked: int) -> Iterator[Caveat]:
     if history < _NEARLY_ALL * longest or history < FULL_CYCLE <= longest:
         yield _short_history(f"it has {duration(history)} of usage", history, asked)
 
 
-def _short_history(start: str, history: float, asked: int) -> Finding:
+def _short_history(start: str, history: float, asked: int) -> Caveat:
     of = f", not the {duration(asked)} of --history" if history < _NEARLY_ALL * asked else ""
     effect = ". That may miss the day's peak, so no limit is lowered" if history < FULL_CYCLE else ""
-    return Finding("short-history", f"{start}{of}{effect}.")
+    return Caveat("short-history", f"{start}{of}{effect}.")
 
 
-def about_formulas(report: DaemonSetRecommendation, nodes: dict[str, NodeSize]) -> Iterator[Finding]:
+def about_formulas(report: DaemonSetRecommendation, nodes: dict[str, NodeSize]) -> Iterator[Caveat]:
     several = len({each.container for each in report.formulas}) > 1
 
     def name(each: ContainerFormula) -> str:
@@ -71,52 +74,53 @@ def about_formulas(report: DaemonSetRecommendation, nodes: dict[str, NodeSize]) 
 
     for shape, message in _CONSTANTS.items():
         if names := [name(each) for each in report.formulas if each.shape is shape]:
-            yield Finding(shape, message.format(" or ".join(names)) + ".")
+            yield Caveat(shape, message.format(" or ".join(names)) + ".")
     sloped = {
         node_type(nodes[node.node]) for x in report.formulas if x.shape is Shape.SCALES for node in x.nodes
     }
     if len(sloped) == 2:
-        yield Finding("two-sizes", "two node sizes show a slope, but not what it follows: check a third.")
+        yield Caveat("two-sizes", "two node sizes show a slope, but not what it follows: check a third.")
     for each in report.formulas:
         if bounded := [node.node for node in each.nodes if node.lower_bound]:
+            who = f"the container {each.container}" if several else "it"
             reason, word = ("throttled",) * 2 if each.resource == CPU else ("oom-killed", "OOM-killed")
-            yield Finding(
+            yield Caveat(
                 reason,
-                f"{each.container if several else 'it'} was {word} on {counted(len(bounded), 'node')}, so "
+                f"{who} was {word} on {counted(len(bounded), 'node')}, so "
                 "its true need there is unknown. Run this again a few days after you apply.",
             )
         if each.outliers:
             named = [f"{node} ({ratio:.1f}x)" for node, ratio in each.outliers.items()]
             effect = " The limit covers that too." if each.limit and each.resource == MEMORY else ""
-            yield Finding("outlier", f"{name(each)} is far above the usual on {some(named, 3)}.{effect}")
+            yield Caveat("outlier", f"{name(each)} is far above the usual on {some(named, 3)}.{effect}")
         if each.shape is Shape.SCALES and (each.error or 0) > _POOR_FIT:
-            yield Finding("poor-fit", f"{name(each)} depends on much besides node size.")
+            yield Caveat("poor-fit", f"{name(each)} depends on much besides node size.")
         if held := [
             node.node
             for node in each.nodes
             if node.request is not None and abs(node.request - each.line.at(nodes[node.node])) > 2
         ]:
-            yield Finding(
+            yield Caveat(
                 "overridden",
                 f"a bound, an override or another setting moves the request for {name(each)} off the "
                 f"formula on {counted(len(held), 'node')}.",
             )
 
 
-def about_policy(proposal: Proposal, shared: str, *, representative: bool) -> Iterator[Finding]:
+def about_policy(proposal: Proposal, shared: str, *, representative: bool) -> Iterator[Caveat]:
     if shared:
-        yield Finding(
+        yield Caveat(
             "shared-policy",
             f"the policy {shared} selects other pods too, so it stays. The new one, "
             f"{proposal.policy.metadata.name}, has a copy of its bounds and overrides.",
         )
     if not representative and any(resource == MEMORY for _, resource in proposal.limits):
-        yield Finding(
+        yield Caveat(
             "limit-not-lowered",
             f"no limit is lowered without usage from {FEWEST_NODES} nodes, and from each of its node types.",
         )
     for container, resource in proposal.capped:
-        yield Finding(
+        yield Caveat(
             "limit-capped",
             f"the {_NAMES[resource]} limit of {container} is left as it is, since a maximum would hold a new "
             "one too low. Raise the maximum, and run this again.",
@@ -124,13 +128,30 @@ def about_policy(proposal: Proposal, shared: str, *, representative: bool) -> It
     notes = {note.reason: note for result in proposal.results.values() for note in result.notes}
     for reason, note in notes.items():
         if reason is not Reason.QOS_CHANGED:  # the steps have it
-            yield Finding(reason, f"{note.message}.")
+            yield Caveat(reason, f"{note.message}.")
 
 
-def about_coverage(usage: Sequence[ContainerUsage], eligible: set[str]) -> Iterator[Finding]:
+def about_init_containers(spec: PodSpec, proposal: Proposal) -> Iterator[Caveat]:
+    """A pod reserves its largest init container's request, where that is more than the others' sum."""
+    running = [each.name for each in long_running(spec)]
+    for resource, word in _NAMES.items():
+        for name in (each.name for each in spec.init_containers if each.name not in running):
+            if any(
+                amount(result.wanted, (name, resource), REQUESTS)
+                > sum(amount(result.wanted, (each, resource), REQUESTS) for each in running)
+                for result in proposal.results.values()
+            ):
+                yield Caveat(
+                    "init-container",
+                    f"the init container {name} requests more {word} than the others will, and the pod "
+                    "reserves that. Lower it in the manifest to save more.",
+                )
+
+
+def about_coverage(usage: Sequence[ContainerUsage], eligible: set[str]) -> Iterator[Caveat]:
     missing = eligible - {each.node for each in usage}
     if len(missing) > (1 - _NEARLY_ALL) * len(eligible):
-        yield Finding(
+        yield Caveat(
             "unmeasured",
             f"there is no usage from {len(missing):,} of its nodes, so the totals leave them out.",
         )
