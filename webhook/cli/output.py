@@ -7,9 +7,10 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
+from itertools import islice
 
 _CLEAR_LINE = "\r\x1b[K"
-_CHUNK = 1 << 20
+_BATCH = 10_000
 _FORMULA = re.compile(r"[=+@]|-(?![0-9.]+$)")
 
 
@@ -17,6 +18,13 @@ class Format(StrEnum):
     TABLE = "table"
     JSON = "json"
     YAML = "yaml"
+
+
+class FormatOrCsv(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    YAML = "yaml"
+    CSV = "csv"
 
 
 def plain(text: str) -> str:
@@ -36,24 +44,10 @@ def emit(data: object, output: Format, table: Callable[[], Iterable[str]]) -> No
     if output is Format.TABLE:
         write("".join(line + "\n" for line in table()))
         return
-    import json
+    from webhook.cli.output_data import json_pieces, yaml_pieces
 
-    import msgspec
-
-    if output is Format.JSON:
-        # With escapes, so that neither a terminal nor a code page can change anything.
-        text = re.sub(
-            rb"[^\0-~]+",
-            lambda match: json.dumps(match[0].decode())[1:-1].encode(),
-            msgspec.json.format(msgspec.json.encode(data), indent=2),
-        )
-        for start in range(0, len(text), _CHUNK):  # a plan for thousands of nodes is too long to copy whole
-            write(text[start : start + _CHUNK].decode())
-        write("\n")
-    else:
-        from webhook.cli.output_yaml import to_yaml
-
-        write(to_yaml(msgspec.to_builtins(data)))
+    for piece in json_pieces(data) if output is Format.JSON else yaml_pieces(data):
+        write(piece)
 
 
 def emit_csv(records: Iterable[Iterable[str]]) -> None:
@@ -61,11 +55,11 @@ def emit_csv(records: Iterable[Iterable[str]]) -> None:
     import csv
     import io
 
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        ["'" * bool(_FORMULA.match(cell)) + plain(cell) for cell in record] for record in records
-    )
-    write(text.getvalue())
+    cells = (["'" * bool(_FORMULA.match(cell)) + plain(cell) for cell in record] for record in records)
+    while batch := list(islice(cells, _BATCH)):
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(batch)
+        write(text.getvalue())
 
 
 def write(text: str) -> None:

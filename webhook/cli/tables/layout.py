@@ -9,6 +9,7 @@ import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import zip_longest
 from typing import NamedTuple
 
 from webhook.cli.output import plain
@@ -31,40 +32,48 @@ Row = Sequence[Cell] | Styled
 def table(header: Sequence[str], rows: Iterable[Row], indent: str = "") -> Iterator[str]:
     """A heading that starts with `>` aligns its column right.
 
-    Where the screen is too narrow, the last column wraps, and then long first cells get a line of their own.
-    In a pipe a row is one line, unless `COLUMNS` is set.
+    Where the screen is too narrow, the last column wraps, then long first cells get a line of their own, and
+    then the other columns wrap. In a pipe a row is one line, unless `COLUMNS` is set.
     """
     right = [heading.startswith(">") for heading in header]
     headings = [Styled(heading.removeprefix(">"), "bold") for heading in header]
     body = [headings, *(row if isinstance(row, Styled) else list(map(_safe, row)) for row in rows)]
     cells = [row for row in body if not isinstance(row, Styled)]
-    widths = [max(len(cell.text) for cell in column) for column in zip(*cells, strict=True)]
-    if sys.stdout.isatty() or "COLUMNS" in os.environ:
+    widths = _widths(cells)
+    if _is_screen():
         _narrow(widths, cells, screen_width() - len(indent) - len(_GAP) * (len(widths) - 1))
-    blank = Styled("", "")
 
-    def line(row: Sequence[Styled]) -> str:
+    def line(texts: Sequence[str], row: Sequence[Styled]) -> str:
         padded = (
-            " " * (width - len(cell.text)) + _painted(cell)
+            " " * (width - len(text)) + _painted(Styled(text, cell.style))
             if flush_right
-            else _painted(cell) + " " * (width - len(cell.text))
-            for cell, width, flush_right in zip(row, widths, right, strict=True)
+            else _painted(Styled(text, cell.style)) + " " * (width - len(text))
+            for text, cell, width, flush_right in zip(texts, row, widths, right, strict=True)
         )
         return (indent + _GAP.join(padded)).rstrip()
 
+    def across(cell: Styled) -> Iterator[str]:
+        text = cell.text.lstrip(" ")
+        return sentence(text, cell.style, indent + cell.text.removesuffix(text))
+
     for row in body:
         if isinstance(row, Styled):
-            text = row.text.lstrip(" ")
-            yield from sentence(text, row.style, indent + row.text.removesuffix(text))
+            yield from across(row)
             continue
-        first, *middle, last = row
-        if len(first.text) > widths[0]:
-            yield indent + _painted(first)
-            first = blank
-        parts = [last.text] if len(last.text) <= widths[-1] else _wrapped(last.text, widths[-1])
-        yield line([first, *middle, Styled(parts[0], last.style)])
-        for part in parts[1:]:
-            yield line([blank] * (len(widths) - 1) + [Styled(part, last.style)])
+        if len(row[0].text) > widths[0]:
+            yield from across(row[0])
+            row[0] = Styled("", "")
+        parts = (
+            [cell.text] if len(cell.text) <= width else _wrapped(cell.text, width)
+            for cell, width in zip(row, widths, strict=True)
+        )
+        yield from (line(texts, row) for texts in zip_longest(*parts, fillvalue=""))
+
+
+def is_too_wide(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> bool:
+    """Whether some row would not fit on one line of the screen."""
+    widths = _widths([list(map(_safe, row)) for row in ([each.lstrip(">") for each in header], *rows)])
+    return _is_screen() and sum(widths) + len(_GAP) * (len(widths) - 1) > screen_width()
 
 
 def sentence(text: str, style: str = "", indent: str = "") -> Iterator[str]:
@@ -83,13 +92,26 @@ def screen_width() -> int:
     return max(shutil.get_terminal_size().columns, 40)
 
 
+def _is_screen() -> bool:
+    return sys.stdout.isatty() or "COLUMNS" in os.environ
+
+
+def _widths(cells: list[list[Styled]]) -> list[int]:
+    return [max(len(cell.text) for cell in column) for column in zip(*cells, strict=True)]
+
+
 def _narrow(widths: list[int], cells: list[list[Styled]], room: int) -> None:
-    word = max((len(word) for row in cells for word in row[-1].text.split()), default=0)
-    room -= sum(widths[1:-1])
-    room_for_first = room - min(widths[-1], max(word, _MIN_WRAPPED))
+    words = [
+        max((len(word) for text in {cell.text for cell in column} for word in text.split()), default=0)
+        for column in zip(*cells, strict=True)
+    ]
+    room_for_ends = room - sum(widths[1:-1])
+    room_for_first = room_for_ends - min(widths[-1], max(words[-1], _MIN_WRAPPED))
     firsts = [len(row[0].text) for row in cells]
     widths[0] = max(width for width in firsts if width <= max(room_for_first, firsts[0]))
-    widths[-1] = min(widths[-1], max(room - widths[0], word))
+    widths[-1] = min(widths[-1], max(room_for_ends - widths[0], words[-1]))
+    for index in sorted(range(1, len(widths) - 1), key=lambda index: words[index] - widths[index]):
+        widths[index] = max(widths[index] - max(sum(widths) - room, 0), words[index])
 
 
 def _wrapped(text: str, width: int, hanging: str = "") -> list[str]:
