@@ -1,19 +1,15 @@
 """`nodeshare nodes`."""
 
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from webhook.cli.options import Context, Kubeconfig, Selector, Snapshots, opened
-from webhook.cli.output import Format, emit, emit_csv, warn
+from webhook.cli.output import Format, FormatOrCsv, emit, emit_csv, warn
 
-
-class NodesFormat(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    YAML = "yaml"
-    CSV = "csv"
+OutputOrCsv = Annotated[
+    FormatOrCsv, typer.Option("--output", "-o", case_sensitive=False, help="The output format.")
+]
 
 
 def nodes(
@@ -30,9 +26,7 @@ def nodes(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     snapshot: Snapshots = None,
-    output: Annotated[
-        NodesFormat, typer.Option("--output", "-o", case_sensitive=False, help="The output format.")
-    ] = NodesFormat.TABLE,
+    output: OutputOrCsv = FormatOrCsv.TABLE,
 ) -> None:
     """Show what pods request of each node, and what is free."""
     from webhook.cli.tables import nodes as tables
@@ -42,7 +36,7 @@ def nodes(
         reports = nodes(source, name, selector, sort_by)
     if not reports:
         warn("No nodes found.")
-    if output is NodesFormat.CSV:
+    if output is FormatOrCsv.CSV:
         emit_csv(tables.pod_records(reports[0]) if name else tables.node_records(reports))
     else:
         lines = tables.detail(reports[0]) if name else tables.overview(reports)

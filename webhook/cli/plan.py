@@ -7,13 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from webhook.cli.options import Context, Kubeconfig, Output, Snapshots, opened
-from webhook.cli.output import Format, emit, warn, warnings_on_stderr
+from webhook.cli.nodes import OutputOrCsv
+from webhook.cli.options import Context, Kubeconfig, Snapshots, opened
+from webhook.cli.output import Format, FormatOrCsv, emit, emit_csv, warn, warnings_on_stderr
+from webhook.cli.prometheus import Address, Headers, History, Match
 from webhook.cluster.errors import NoKubeconfigError
 
 if TYPE_CHECKING:
     from webhook.cluster.source import Source
     from webhook.model.objects import NodeObject
+    from webhook.reports.plan.limits import UsageReader
 
 Filenames = Annotated[
     list[Path] | None,
@@ -57,28 +60,60 @@ def plan(
     all_groups: Annotated[
         bool, typer.Option("--all", help="Show every group of nodes, however many.")
     ] = False,
+    details: Annotated[
+        bool, typer.Option("--details", help="Show each workload's containers, as for a single workload.")
+    ] = False,
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="LABEL", help="Group nodes by this label.  [default: the instance type]"),
+    ] = None,
+    strict: Annotated[
+        bool,
+        typer.Option("--strict", help="For CI: also exit 1 for what has no effect, and for too low a limit."),
+    ] = False,
+    prometheus: Address = None,
+    history: History = "8d",
+    header: Headers = None,
+    match: Match = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     snapshot: Snapshots = None,
-    output: Output = Format.TABLE,
+    output: OutputOrCsv = FormatOrCsv.TABLE,
 ) -> None:
     """Show what workloads would get on each node, and whether they fit.
 
     Exits 1 for bad settings, or a pod that does not fit.
     """
-    from webhook.cli.tables.plan import lines
+    from webhook.cli.tables.plan import lines, records
     from webhook.cluster.files import Files
+    from webhook.reports.nodes import INSTANCE_TYPE
     from webhook.reports.plan import plan
 
     if not targets and not filenames:
         raise typer.BadParameter("name a workload, like daemonset/NAME, or manifests, with -f FILE")
     tried = dict(map(_setting, settings or ()))
     new_nodes = parse_nodes(nodes)
-    with opened_or_empty(kubeconfig, context, snapshot, optional=bool(new_nodes and not targets)) as source:
-        manifests = Files(filenames, namespace or source.namespace, recursive) if filenames else None
-        scope = "" if all_namespaces else namespace or None
-        report = plan(source, manifests, targets or (), namespace=scope, settings=tried, new_nodes=new_nodes)
-    emit(report, output, lambda: lines(report, all_groups=all_groups))
+    if (header or match) and not prometheus:
+        raise typer.BadParameter("--header and --match need it", param_hint="--prometheus")
+    with (
+        opened_or_empty(kubeconfig, context, snapshot, optional=bool(new_nodes and not targets)) as source,
+        _usage(source, prometheus, history, header or [], match or []) as usage,
+    ):
+        report = plan(
+            source,
+            Files(filenames, namespace or source.namespace, recursive) if filenames else None,
+            targets or (),
+            namespace="" if all_namespaces else namespace or None,
+            settings=tried,
+            new_nodes=new_nodes,
+            by=by or INSTANCE_TYPE,
+            strict=strict,
+            usage=usage,
+        )
+    if output is FormatOrCsv.CSV:
+        emit_csv(records(report))
+    else:
+        emit(report, Format(output), lambda: lines(report, details=details, all_groups=all_groups))
     if not report.ok:
         raise typer.Exit(1)
 
@@ -106,6 +141,21 @@ def opened_or_empty(
             stack.enter_context(warnings_on_stderr())
             source = Files([])
         yield source
+
+
+@contextmanager
+def _usage(
+    source: "Source", address: str | None, history: str, headers: list[str], matchers: list[str]
+) -> Iterator["UsageReader | None"]:
+    if not address:
+        yield None
+        return
+    from webhook.cluster.prometheus import open_prometheus, parse_duration
+    from webhook.reports.plan.limits import past_usage
+
+    seconds = parse_duration(history)
+    with open_prometheus(address, source, headers, matchers) as server:
+        yield past_usage(server, seconds)
 
 
 def _setting(text: str) -> tuple[str, str]:

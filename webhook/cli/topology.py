@@ -9,8 +9,9 @@ import typer
 
 from webhook.cli.options import Context, Kubeconfig, Output, Snapshots, opened
 from webhook.cli.output import Format, emit, warn
-from webhook.cli.tables.amounts import short, some
+from webhook.cli.tables.amounts import short
 from webhook.cli.tables.layout import Cell, Styled, paragraphs, sentence, table
+from webhook.reports.wording import some
 
 if TYPE_CHECKING:
     from webhook.reports.topology import NodeTopology, TopologyReport

@@ -5,13 +5,16 @@ import re
 
 import msgspec
 
+from webhook.cluster.pods import read_pods
 from webhook.cluster.source import Source
+from webhook.model.live import LivePod
 from webhook.model.names import CORES_PER_CARD, VCUDA_CORE, VCUDA_MEMORY
 from webhook.model.nodes import Node
 from webhook.model.objects import Container, NodeObject
 from webhook.model.pods import properties_of
+from webhook.model.state import ClusterState
 from webhook.reports.lookup import NO_PODS, read_nodes
-from webhook.reports.tenants import BoundPod, load_of, read_pods
+from webhook.reports.pods import totals_of
 from webhook.resources import LIMITS, ONE, quoted
 
 log = logging.getLogger(__name__)
@@ -67,13 +70,13 @@ def gpus(source: Source, node: str | None = None, selector: str = "") -> list[No
         selector,
     )
 
-    def charge(pod: BoundPod) -> None:
+    def charge(pod: LivePod) -> None:
         # The scheduler's extender reserves cards before it binds the pod.
         report = reports.get(pod.spec.node_name or pod.metadata.annotations.get(_CHOSEN_NODE, ""))
         if report:
             _charge(report, pod)
 
-    if not read_pods(source, charge):
+    if not read_pods(source, ClusterState(), charge):
         log.warning(NO_PODS)
     closed = (_closed(reports[name]) for name in sorted(reports))
     return [each for each in closed if each.devices or each.counts or each.unassigned or each.problems]
@@ -95,23 +98,23 @@ def _idle(node: Node) -> NodeGpus:
     return NodeGpus(node.name, devices, counts, [], problems)
 
 
-def _charge(report: NodeGpus, pod: BoundPod) -> None:
-    load, key = load_of(pod), pod.metadata.key
+def _charge(report: NodeGpus, pod: LivePod) -> None:
+    totals, key = totals_of(pod), pod.metadata.key
     for resource in WHOLE_GPUS:
-        if pod.spec.node_name and (cards := load.requests.get(resource, 0) // ONE):
+        if pod.spec.node_name and (cards := totals.requests.get(resource, 0) // ONE):
             if not any(count.resource == resource for count in report.counts):
                 report.counts.append(Count(resource, 0, 0, 0, {}))
             next(count for count in report.counts if count.resource == resource).pods[key] = cards
-    if VCUDA_CORE not in load.limits and VCUDA_MEMORY not in load.limits:
+    if VCUDA_CORE not in totals.limits and VCUDA_MEMORY not in totals.limits:
         return
     for number, container in enumerate(pod.spec.containers):
         _charge_container(report, pod, container, f"{_INDEXES}{number}")
-    cores, memory = (load.limits.get(resource, 0) // ONE for resource in (VCUDA_CORE, VCUDA_MEMORY))
+    cores, memory = (totals.limits.get(resource, 0) // ONE for resource in (VCUDA_CORE, VCUDA_MEMORY))
     if _needs_gpu(cores, memory) and pod.metadata.annotations.get(_ASSIGNED) != "true":
         report.unassigned.append(key)
 
 
-def _charge_container(report: NodeGpus, pod: BoundPod, container: Container, annotation: str) -> None:
+def _charge_container(report: NodeGpus, pod: LivePod, container: Container, annotation: str) -> None:
     limits, annotations = properties_of(container.resources).nanos, pod.metadata.annotations
     cores, memory = (limits.get((LIMITS, resource), 0) // ONE for resource in (VCUDA_CORE, VCUDA_MEMORY))
     if not _needs_gpu(cores, memory):

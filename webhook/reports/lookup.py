@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from webhook.cluster.kinds import NODES
+from webhook.cluster.pods import field_value
 from webhook.cluster.source import Source
 from webhook.model.objects import LabelSelector, NodeObject, Requirement
 from webhook.model.selectors import selects
 from webhook.reports.errors import ReportError
-from webhook.reports.tenants import field_value
 from webhook.resources import quoted
 
 N = TypeVar("N", bound=NodeObject)

@@ -6,18 +6,25 @@ from collections.abc import Callable, Iterable
 
 import msgspec
 
+from webhook.cluster.pods import read_pods
 from webhook.cluster.source import Source
+from webhook.model.live import LivePod
 from webhook.model.names import CPU, MEMORY, OVERCOMMITTED, STORAGE, is_extended
-from webhook.model.nodes import Amounts, Node
+from webhook.model.nodes import POD_SLOTS, Amounts, Node
 from webhook.model.objects import NodeObject, NodeStatus
 from webhook.model.pods import Qos
+from webhook.model.room import node_room
+from webhook.model.state import ClusterState
+from webhook.reports.amounts import Quantities, add, amounts, quantities
 from webhook.reports.errors import ReportError
 from webhook.reports.lookup import NO_PODS, read_nodes
-from webhook.reports.tenants import POD_SLOTS, BoundPod, Quantities, Tenant, add, quantities, read_bound_pods
+from webhook.reports.pods import PodSummary
 from webhook.reports.usage import Metrics
-from webhook.resources import MILLI, ONE, format_quantity, parse_quantity, quoted
+from webhook.resources import MILLI, ONE, REQUESTS, format_quantity, parse_quantity, quoted
 
 log = logging.getLogger(__name__)
+
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
 
 class NodeCondition(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
@@ -35,7 +42,7 @@ class Allocation(msgspec.Struct, gc=False):
     requests: str
     limits: str
     free: str
-    """Negative where the pods request more than there is; 0 of an extended resource that is not listed."""
+    """The node's room: the pods that wait for it count too. Negative where they request too much."""
     daemon_requests: str
     usage: str | None = None
 
@@ -125,13 +132,16 @@ def nodes(
     node_usage = metrics.of_nodes()
     pod_usage = metrics.of_pods() if name or not node_usage else {}
 
-    def charge(pod: BoundPod) -> None:
+    def charge(pod: LivePod) -> None:
         if node_sums := sums_by_node.get(pod.spec.node_name):
-            _charge(node_sums, Tenant.of(pod), pod_usage.get(pod.metadata.key))
+            _charge(node_sums, PodSummary.of(pod), pod_usage.get(pod.metadata.key))
 
-    if not read_bound_pods(source, charge, next(iter(sums_by_node)) if name else None):
+    state = ClusterState()
+    if not read_pods(source, state, charge, next(iter(sums_by_node)) if name else None):
         log.warning(NO_PODS)
-    reports = [_report(sums_by_node[key], node_usage.get(key)) for key in sorted(sums_by_node)]
+    elif name:
+        read_pods(source, state, node="")  # the pods that wait for the node take room too
+    reports = [_report(sums_by_node[key], state, node_usage.get(key)) for key in sorted(sums_by_node)]
     return sorted(reports, key=order)
 
 
@@ -148,53 +158,47 @@ def total(reports: Iterable[NodeReport]) -> dict[str, Allocation]:
     }
 
 
-def _charge(node_sums: _NodeSums, pod: Tenant, usage: Amounts | None) -> None:
-    load = pod.load
-    add(node_sums.requests, load.requests)
-    add(node_sums.limits, load.limits)
-    if pod.daemon:
-        add(node_sums.daemon_requests, load.requests)
+def _charge(node_sums: _NodeSums, pod: PodSummary, usage: Amounts | None) -> None:
+    totals = pod.totals
+    add(node_sums.requests, totals.requests)
+    add(node_sums.limits, totals.limits)
+    if pod.daemon_set:
+        add(node_sums.daemon_requests, totals.requests)
     if usage:
         add(node_sums.usage, usage)
     if node_sums.pods is not None:
-        requests = quantities(load.requests)
+        requests = quantities(totals.requests)
         del requests[POD_SLOTS]
         used = quantities(usage) if usage else None
         node_sums.pods.append(
             PodAllocation(
                 pod.namespace,
                 pod.name,
-                pod.daemon,
+                bool(pod.daemon_set),
                 pod.qos,
                 requests,
-                quantities(load.limits),
+                quantities(totals.limits),
                 used,
-                load.init_containers,
+                totals.init_containers,
             )
         )
 
 
-def _allocation(
-    resource: str, allocatable: Amounts, requests: Amounts, limits: Amounts, daemons: Amounts, usage: Amounts
-) -> Allocation:
-    whole, requested = allocatable.get(resource, 0), requests.get(resource, 0)
-    unlisted = is_extended(resource) and resource not in allocatable
-    return Allocation(
-        format_quantity(whole, resource),
-        format_quantity(requested, resource),
-        format_quantity(limits.get(resource, 0), resource),
-        format_quantity(0 if unlisted else whole - requested, resource),
-        format_quantity(daemons.get(resource, 0), resource),
-        format_quantity(usage[resource], resource) if resource in usage else None,
-    )
+def _allocation(resource: str, sums: _NodeSums, room: Amounts, usage: Amounts) -> Allocation:
+    allocatable, requested = sums.node.shape.allocatable.get(resource, 0), sums.requests.get(resource, 0)
+    # A scheduler's extender or a DeviceClass serves an extended resource that the node does not list.
+    free = room.get(resource, 0 if is_extended(resource) else -requested)
+    others = (sums.limits.get(resource, 0), free, sums.daemon_requests.get(resource, 0))
+    used = (usage[resource],) if resource in usage else ()
+    return Allocation(*(format_quantity(each, resource) for each in (allocatable, requested, *others, *used)))
 
 
-def _report(node_sums: _NodeSums, measured: Amounts | None) -> NodeReport:
+def _report(node_sums: _NodeSums, state: ClusterState, measured: Amounts | None) -> NodeReport:
     allocatable = node_sums.node.shape.allocatable
     others = sorted(name for held in (allocatable, node_sums.requests) for name in held if held[name])
-    sums = (node_sums.requests, node_sums.limits, node_sums.daemon_requests, measured or node_sums.usage)
+    room = amounts(node_room(state, node_sums.node), REQUESTS)
     resources = {
-        resource: _allocation(resource, allocatable, *sums)
+        resource: _allocation(resource, node_sums, room, measured or node_sums.usage)
         for resource in dict.fromkeys((*OVERCOMMITTED, POD_SLOTS, *others))
     }
     cpu, memory, storage = resources[CPU], resources[MEMORY], resources[STORAGE]

@@ -9,14 +9,16 @@ from typing import NamedTuple
 
 import msgspec
 
+from webhook.cluster.pods import read_pods
 from webhook.cluster.source import Source
 from webhook.model.names import CPU, MEMORY
 from webhook.model.nodes import Amounts, Node
 from webhook.model.objects import NodeObject
 from webhook.model.pods import Qos
+from webhook.model.state import ClusterState
 from webhook.reports.errors import ReportError
 from webhook.reports.lookup import NO_PODS, read_nodes
-from webhook.reports.tenants import Tenant, read_bound_pods
+from webhook.reports.pods import PodSummary
 from webhook.reports.usage import Metrics
 from webhook.resources import quoted
 
@@ -45,22 +47,22 @@ class _Reading(NamedTuple):
     value: Value
 
 
-_Comparator = Callable[[Tenant, Amounts, Amounts], _Reading]
+_Comparator = Callable[[PodSummary, Amounts, Amounts], _Reading]
 """Of a pod, its usage, and its node's allocatable."""
 
 
-def _elastic(resource: str, pod: Tenant, _usage: Amounts, _allocatable: Amounts) -> _Reading:
-    elastic = bool(pod.load.limits.get(_ELASTIC + resource))
+def _elastic(resource: str, pod: PodSummary, _usage: Amounts, _allocatable: Amounts) -> _Reading:
+    elastic = bool(pod.totals.limits.get(_ELASTIC + resource))
     return _Reading(-elastic, elastic)
 
 
-def _usage(resource: str, pod: Tenant, usage: Amounts, allocatable: Amounts) -> _Reading:
-    limits = allocatable if resource in pod.load.unlimited else pod.load.limits
+def _usage(resource: str, pod: PodSummary, usage: Amounts, allocatable: Amounts) -> _Reading:
+    limits = allocatable if resource in pod.totals.unlimited else pod.totals.limits
     return _share(usage.get(resource), limits.get(resource))
 
 
-def _elastic_usage(resource: str, pod: Tenant, usage: Amounts, _allocatable: Amounts) -> _Reading:
-    return _share(usage.get(resource), pod.load.limits.get(_ELASTIC + resource))
+def _elastic_usage(resource: str, pod: PodSummary, usage: Amounts, _allocatable: Amounts) -> _Reading:
+    return _share(usage.get(resource), pod.totals.limits.get(_ELASTIC + resource))
 
 
 def _share(used: int | None, limit: int | None) -> _Reading:
@@ -69,7 +71,7 @@ def _share(used: int | None, limit: int | None) -> _Reading:
     return _Reading(-Fraction(used, limit), used / limit)
 
 
-def _running_time(pod: Tenant, _usage: Amounts, _allocatable: Amounts) -> _Reading:
+def _running_time(pod: PodSummary, _usage: Amounts, _allocatable: Amounts) -> _Reading:
     if pod.started is None:  # it has not started, so it starts latest
         return _Reading(-math.inf, None)
     return _Reading(-pod.started.timestamp(), pod.started.isoformat().replace("+00:00", "Z"))
@@ -97,8 +99,8 @@ def rank(source: Source, node: str, by: str = "general") -> list[RankedPod]:
     chain = _chain(by)
     nodes: list[Node] = []
     read_nodes(source, NodeObject, lambda each: nodes.append(Node.of(each)), node)
-    pods: list[Tenant] = []
-    if not read_bound_pods(source, lambda pod: pods.append(Tenant.of(pod)), nodes[0].name):
+    pods: list[PodSummary] = []
+    if not read_pods(source, ClusterState(), lambda pod: pods.append(PodSummary.of(pod)), nodes[0].name):
         log.warning(NO_PODS)
     needing_usage = [name for name in chain if name.endswith("-usage")]
     usage = Metrics(source).of_pods() if needing_usage else {}
@@ -119,13 +121,13 @@ def rank(source: Source, node: str, by: str = "general") -> list[RankedPod]:
     ]
 
 
-def in_general_order(pods: Iterable[Tenant]) -> list[Tenant]:
+def in_general_order(pods: Iterable[PodSummary]) -> list[PodSummary]:
     return [pod for pod, _ in _ordered(pods, PRESETS["general"], {}, {})]
 
 
 def _ordered(
-    pods: Iterable[Tenant], chain: Sequence[str], usage: Mapping[str, Amounts], allocatable: Amounts
-) -> list[tuple[Tenant, dict[str, _Reading]]]:
+    pods: Iterable[PodSummary], chain: Sequence[str], usage: Mapping[str, Amounts], allocatable: Amounts
+) -> list[tuple[PodSummary, dict[str, _Reading]]]:
     rows = [
         (pod, {name: COMPARATORS[name](pod, usage.get(pod.key, {}), allocatable) for name in chain})
         for pod in sorted(pods, key=lambda pod: (pod.namespace, pod.name))

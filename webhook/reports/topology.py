@@ -9,11 +9,11 @@ import msgspec
 
 from webhook.cluster.files import Files
 from webhook.cluster.kinds import TOPOLOGIES
+from webhook.cluster.pods import field_value
 from webhook.cluster.source import Source
 from webhook.model.names import CPU
 from webhook.model.topology import Topology, Zone, ZoneResource
 from webhook.reports.errors import ReportError
-from webhook.reports.tenants import field_value
 from webhook.resources import Quantity, QuantityError, format_quantity, parse_quantity, quoted
 
 POLL_SECONDS = 1

@@ -8,13 +8,14 @@ from webhook.cluster.kinds import ApiKind
 from webhook.cluster.source import Source, T
 from webhook.model.nodes import Amounts
 from webhook.model.objects import Fields, Object, ResourceList
-from webhook.reports.tenants import add
+from webhook.reports.amounts import add
 from webhook.resources import parse_quantity
 
 log = logging.getLogger(__name__)
 
 
 class _ContainerMetrics(Fields):
+    name: str = ""
     usage: ResourceList = {}
 
 
@@ -53,10 +54,20 @@ class Metrics:
         self._read(POD_METRICS, keep)
         return usage
 
-    def _read(self, kind: ApiKind[T], into: Callable[[T], object]) -> None:
+    def of_containers(self, namespace: str) -> dict[str, dict[str, Amounts]]:
+        """By the name of the pod, and of the container."""
+        usage: dict[str, dict[str, Amounts]] = {}
+
+        def keep(pod: _PodMetrics) -> None:
+            usage[pod.metadata.name] = {each.name: _parsed(each.usage) for each in pod.containers}
+
+        self._read(POD_METRICS, keep, namespace)
+        return usage
+
+    def _read(self, kind: ApiKind[T], into: Callable[[T], object], namespace: str = "") -> None:
         try:
             if not self._failed:
-                self._source.read(kind, into)
+                self._source.read(kind, into, namespace)
         except (ApiError, UnreachableError) as error:
             self._failed = True
             log.warning("no usage from metrics.k8s.io: %s", error)

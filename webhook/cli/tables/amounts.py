@@ -1,6 +1,6 @@
-"""Quantities, shares and lists, short enough for a table."""
+"""Quantities and shares, short enough for a table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 
 _BYTE_UNITS = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
 _EXACT_WIDTH = 6
@@ -29,10 +29,18 @@ def percent(fraction: float) -> str:
     return f"{int(round(fraction * 100, 9))}%"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def span(quantities: Iterable[str | None], spell: Callable[[str], str] = str) -> str:
+    """The smallest and the largest, or the one value. None stands for no value."""
+    from webhook.resources import parse_quantity
+
+    values = sorted(set(quantities), key=lambda each: -1 if each is None else parse_quantity(each))
+    return "-".join(
+        dict.fromkeys("none" if each is None else spell(each) for each in values[:1] + values[-1:])
+    )
 
 
-def some(names: Sequence[str], most: int) -> str:
-    rest = len(names) - most
-    return ", ".join(names) if rest <= 0 else f"{', '.join(names[:most])} and {rest:,} more"
+def plain_number(quantity: str | None) -> str:
+    """In cores, bytes or pieces, which a spreadsheet can add up."""
+    from webhook.resources import format_fraction, parse_quantity
+
+    return "" if quantity is None else format_fraction(parse_quantity(quantity))

@@ -3,12 +3,13 @@
 import sys
 from collections.abc import Iterator, Mapping
 
-from webhook.cli.tables.amounts import counted, percent, short
-from webhook.cli.tables.layout import Cell, Styled, paragraphs, sentence, table
+from webhook.cli.tables.amounts import percent, plain_number, short
+from webhook.cli.tables.layout import Cell, Styled, is_too_wide, paragraphs, sentence, table
 from webhook.model.names import CPU, MEMORY, OVERCOMMITTED
-from webhook.reports.nodes import Allocation, NodeReport, total
-from webhook.reports.tenants import POD_SLOTS
-from webhook.resources import ONE, format_fraction, parse_quantity
+from webhook.model.nodes import POD_SLOTS
+from webhook.reports.nodes import INSTANCE_TYPE, Allocation, NodeReport, total
+from webhook.reports.wording import counted
+from webhook.resources import ONE, parse_quantity
 
 _MAIN = (CPU, MEMORY)
 
@@ -18,17 +19,12 @@ def overview(reports: list[NodeReport]) -> Iterator[str]:
         return
     totals = total(reports)
     measured = totals[CPU].usage is not None
-    header = ["NODE", "CPU  REQ/LIMIT", ">FREE", "MEM  REQ/LIMIT", ">FREE", ">DAEMONS"]
     statuses = {report.name: _status(report) for report in reports}
-    rows = (
-        [Styled(report.name, statuses[report.name].style), *_summary(report.resources, measured)]
-        for report in reports
-    )
     troubled: list[list[Cell]] = [[name, status] for name, status in statuses.items() if status.style]
     pairs = "DAEMONS and USED are" if measured else "DAEMONS is"
     yield from paragraphs(
         [
-            *table([*header, *[">USED"] * measured], rows),
+            *_nodes(reports, statuses, measured),
             *sentence(f"Percentages are of allocatable. {pairs} cpu/memory.", "dim"),
         ],
         table(["NODE", "CONDITIONS"], troubled) if troubled else sentence("Every node is Ready."),
@@ -39,18 +35,18 @@ def overview(reports: list[NodeReport]) -> Iterator[str]:
 
 def detail(report: NodeReport) -> Iterator[str]:
     status = _status(report)
-    heading = sentence(f"{report.name}: {status.text}", f"bold {status.style}")
+    heading = sentence(f"{_with_type(report)}: {status.text}", f"bold {status.style}")
     yield from paragraphs([*heading, *_resources(report.resources)], _pods(report))
 
 
 def node_records(reports: list[NodeReport]) -> Iterator[list[str]]:
     """Plain numbers, in cores, bytes and pieces, which a spreadsheet can add up."""
     resources, fields = list(total(reports)), Allocation.__struct_fields__
-    yield ["name", "status", *(f"{resource}_{field}" for resource in resources for field in fields)]
+    yield ["name", "status", *(f"{resource}_{field}" for resource in resources for field in fields), "type"]
     for report in reports:
         allocations = (report.resources.get(resource) for resource in resources)
-        numbers = (_number(getattr(each, field, None)) for each in allocations for field in fields)
-        yield [report.name, _status(report).text, *numbers]
+        numbers = (plain_number(getattr(each, field, None)) for each in allocations for field in fields)
+        yield [report.name, _status(report).text, *numbers, report.labels.get(INSTANCE_TYPE, "")]
 
 
 def pod_records(report: NodeReport) -> Iterator[list[str]]:
@@ -58,12 +54,32 @@ def pod_records(report: NodeReport) -> Iterator[list[str]]:
     fields = ("requests", "limits", "usage")
     yield ["node", "namespace", "name", *(f"{name}_{field}" for name in resources for field in fields)]
     for pod in report.pods or ():
-        numbers = (_number((getattr(pod, field) or {}).get(name)) for name in resources for field in fields)
+        numbers = (
+            plain_number((getattr(pod, field) or {}).get(name)) for name in resources for field in fields
+        )
         yield [report.name, pod.namespace, pod.name, *numbers]
 
 
-def _number(quantity: str | None) -> str:
-    return "" if quantity is None else format_fraction(parse_quantity(quantity))
+def _nodes(reports: list[NodeReport], statuses: Mapping[str, Styled], measured: bool) -> Iterator[str]:
+    header = ["NODE", "CPU  REQ/LIMIT", ">FREE", "MEM  REQ/LIMIT", ">FREE", ">DAEMONS", *[">USED"] * measured]
+    rows = [
+        [Styled(each.name, statuses[each.name].style), *_summary(each.resources, measured)]
+        for each in reports
+    ]
+    types = [report.labels.get(INSTANCE_TYPE, "") for report in reports]
+    typed = [[*row, name or "-"] for row, name in zip(rows, types, strict=True)]
+    if any(types) and not is_too_wide([*header, "TYPE"], typed):
+        return table([*header, "TYPE"], typed)
+    # A cloud's node names get lines of their own, which have room for the type.
+    for row, report in zip(rows, reports, strict=True):
+        row[0] = Styled(_with_type(report), statuses[report.name].style)
+    return table(header, rows)
+
+
+def _with_type(report: NodeReport) -> str:
+    return (
+        f"{report.name} ({report.labels[INSTANCE_TYPE]})" if INSTANCE_TYPE in report.labels else report.name
+    )
 
 
 def _summary(resources: Mapping[str, Allocation], measured: bool) -> Iterator[Cell]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from webhook.cli.tables.amounts import counted, short, some
+from webhook.cli.tables.amounts import short
 from webhook.cli.tables.layout import paragraphs, sentence, table
 from webhook.reports.tiers import TieredDaemonSet
 from webhook.reports.tiers.values import described
+from webhook.reports.wording import counted, some
 from webhook.resources import format_quantity
 
 

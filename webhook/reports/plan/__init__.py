@@ -3,25 +3,31 @@
 import logging
 from collections.abc import Mapping, Sequence
 
-from webhook.cluster.kinds import NAMESPACES, POLICIES
+from msgspec.structs import replace
+
+from webhook.cluster.kinds import NAMESPACES, POLICIES, QUOTAS
 from webhook.cluster.source import Source
 from webhook.model.names import LABEL, opt_in
 from webhook.model.nodes import Amounts
-from webhook.model.objects import Meta, NodeObject, Object, SizingPolicy
+from webhook.model.objects import Meta, NodeObject, Object, QuotaStatus, SizingPolicy
 from webhook.model.state import ClusterState
+from webhook.reports.amounts import add, quantities
 from webhook.reports.errors import ReportError
 from webhook.reports.lookup import NO_PODS
+from webhook.reports.nodes import INSTANCE_TYPE
+from webhook.reports.plan.autoscalers import node_pools, scale_from_zero
+from webhook.reports.plan.checks import policy_checks, workload_checks
 from webhook.reports.plan.classes import PodClasses
 from webhook.reports.plan.custom import custom_workloads, unplanned_notes
-from webhook.reports.plan.new_nodes import new_node, with_well_known_labels
+from webhook.reports.plan.groups import node_groups, require_label
+from webhook.reports.plan.limits import UsageReader, below_usage, far_below_declared, present_usage
+from webhook.reports.plan.new_nodes import NewNodes, new_node, with_well_known_labels
 from webhook.reports.plan.occupancy import Occupancy
-from webhook.reports.plan.planner import Planner
-from webhook.reports.plan.result import ERRORS, ClusterTotals, NodePlan, Plan, PlanNote, WorkloadPlan
-from webhook.reports.plan.selection import selected_workloads, without_owned
+from webhook.reports.plan.planner import Planner, place_together
+from webhook.reports.plan.result import ClusterTotals, NodePlan, Plan, WorkloadPlan, passes
+from webhook.reports.plan.selection import select
 from webhook.reports.plan.workloads import all_workloads, named_workloads, with_settings
-from webhook.reports.tenants import add, quantities
 from webhook.resources import quoted
-from webhook.sizing.lint import policy_notes
 
 log = logging.getLogger(__name__)
 
@@ -36,54 +42,58 @@ def plan(
     namespace: str | None = None,
     settings: Mapping[str, str] | None = None,
     new_nodes: Sequence[NodeObject] = (),
+    by: str = INSTANCE_TYPE,
+    strict: bool = False,
+    usage: UsageReader | None = None,
 ) -> Plan:
     """Plan the workloads among `manifests`, and the `targets` of `source`, such as `daemonset/NAME`.
 
-    All else among the manifests counts as applied. With only policies there, the workloads that they
-    select are planned. `namespace` is that of the targets, and the empty string means all. `settings`
-    opt every workload in.
+    All else among the manifests counts as applied. `namespace` is that of the targets, and the empty
+    string means all. `settings` opt every workload in. `usage` is by default that of metrics.k8s.io.
     """
-    state = planned_state(source, manifests, new_nodes)
+    state, new = planned_state(source, manifests, new_nodes), NewNodes(new_nodes)
+    require_label(state, by)
     policies: list[SizingPolicy] = []
-    notes: list[PlanNote] = []
-    workloads = list(named_workloads(source, state, targets, namespace))
+    given = list(named_workloads(source, state, targets, namespace))
     if manifests:
         manifests.read(POLICIES, policies.append)
-        workloads += [*all_workloads(manifests, state), *custom_workloads(manifests, state)]
-        if not workloads:
-            workloads, notes = selected_workloads(source, state, policies)
-        notes += unplanned_notes(manifests, state)
+        given += [*all_workloads(manifests, state), *custom_workloads(manifests, state)]
+    workloads, notes, used_elsewhere = select(source, state, given, policies, more=not targets)
+    notes += unplanned_notes(manifests, state) if manifests else ()
     if not (workloads or policies or notes):
         raise ReportError("nothing to plan: the files hold no workload, Pod or SizingPolicy")
-    workloads = without_owned(workloads)
-    if settings:
-        for workload in workloads:
-            workload.pod = with_settings(workload.pod, settings)
+    for workload in workloads if settings else ():
+        workload.pod = with_settings(workload.pod, settings or {})
 
-    added = {node.metadata.name: not node.metadata.labels for node in new_nodes}
-    allocatable: Amounts = {}
-    for node in state.nodes.values():
-        if node.name not in added:
-            add(allocatable, node.shape.allocatable)
     occupancy = Occupancy(source, state, [each.identity for each in workloads])
-    if allocatable and not occupancy.knows_pods:
+    if len(state.nodes) > len(new.names) and not occupancy.knows_pods:
         log.warning(NO_PODS)
     classes = PodClasses([source, manifests] if manifests else [source], occupancy.priorities)
-    planners = [Planner(each, classes.admit(each), state, occupancy, added) for each in workloads]
-    plans = _place(planners)
+    missing_classes = [classes.admit(each) for each in workloads]
+    planners = [Planner(each, state, occupancy, new) for each in workloads]
+    place_together(planners)
 
-    after = dict(occupancy.requested)
-    for planner in planners:
-        add(after, planner.before, -1)
-        add(after, planner.after)
-    notes += [
-        PlanNote(note.reason, f"policy {policy.metadata.key}: {note.message}")
-        for policy in policies
-        for note in policy_notes(policy.spec)
-    ]
-    cluster = ClusterTotals(quantities(occupancy.requested), quantities(after), quantities(allocatable))
-    ok = all(each.ok for each in plans) and not any(note.reason in ERRORS for note in notes)
-    return Plan(ok, plans, cluster, notes)
+    for planner, missing in zip(planners, missing_classes, strict=True):
+        planner.notes[:0] = [
+            *missing,
+            *workload_checks(planner, state, occupancy),
+            *far_below_declared(planner),
+        ]
+    if sized := [each for each in planners if each.sizes.prepared]:
+        for planner, uses in zip(sized, (usage or present_usage(source))(sized), strict=True):
+            planner.notes += below_usage(planner, uses)
+    notes += [note for policy in policies for note in policy_checks(policy, planners, state, used_elsewhere)]
+    plans = [each.result(strict=strict) for each in planners]
+    return Plan(
+        ok=all(each.ok for each in plans) and passes(notes, strict=strict),
+        workloads=plans,
+        cluster=_cluster_totals(state, new, occupancy, planners),
+        notes=notes,
+        by=by,
+        groups=node_groups(planners, state, new, by),
+        node_pools=node_pools(planners, occupancy, state, new),
+        scale_from_zero=scale_from_zero(planners, occupancy, new),
+    )
 
 
 def planned_state(source: Source, manifests: Source | None, new_nodes: Sequence[NodeObject]) -> ClusterState:
@@ -102,7 +112,7 @@ def planned_state(source: Source, manifests: Source | None, new_nodes: Sequence[
 
 
 def _apply(manifests: Source, state: ClusterState) -> None:
-    """Like `kubectl apply`, a Namespace that does not mention our label leaves it as it is."""
+    """Like `kubectl apply`, it writes no quota's status, and removes no label from a Namespace."""
     labelled = dict(state.namespaces)
 
     def keep_label(namespace: Object) -> None:
@@ -112,11 +122,18 @@ def _apply(manifests: Source, state: ClusterState) -> None:
 
     manifests.fill(state)
     manifests.read(NAMESPACES, keep_label)
+    manifests.read(QUOTAS, lambda quota: state.quotas.put(replace(quota, status=QuotaStatus())))
 
 
-def _place(planners: Sequence[Planner]) -> list[WorkloadPlan]:
-    """The workloads are applied together: the old pods go, and the new ones take room by priority."""
+def _cluster_totals(
+    state: ClusterState, new: NewNodes, occupancy: Occupancy, planners: Sequence[Planner]
+) -> ClusterTotals:
+    allocatable: Amounts = {}
+    for node in state.nodes.values():
+        if node.name not in new.names:
+            add(allocatable, node.shape.allocatable)
+    after = dict(occupancy.requested)
     for planner in planners:
-        planner.vacate()
-    plans = {planner: planner.place() for planner in sorted(planners, key=Planner.turn)}
-    return [plans[planner] for planner in planners]
+        add(after, planner.before, -1)
+        add(after, planner.after)
+    return ClusterTotals(quantities(occupancy.requested), quantities(after), quantities(allocatable))

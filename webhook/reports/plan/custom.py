@@ -54,7 +54,7 @@ def unplanned_notes(source: Source, state: ClusterState) -> Iterator[PlanNote]:
             pod = Pod(Meta(annotations=annotations), PodSpec((Container("any"),)))
             for note in workload_notes(Workload(spec=WorkloadSpec(pod)), namespace, state):
                 if note.reason is Reason.BAD_SETTING:
-                    yield PlanNote(note.reason.value, f"{name}, {dotted(path)}: {note.message}")
+                    yield PlanNote.of(note, f"{name}, {dotted(path)}: ")
 
 
 def _objects(source: Source) -> Iterator[tuple[str, str, Document, Any]]:

@@ -1,15 +1,71 @@
 """Workloads as manifests hold them, with the fields that `plan` reads and the webhook does not."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 from webhook.cluster.kinds import ApiKind
-from webhook.model.objects import Pod, PodSpec, Workload, WorkloadSpec
+from webhook.model.objects import Container, Fields, Pod, PodSpec, Volume, Workload, WorkloadSpec
+
+
+class ResourceFieldRef(Fields):
+    container_name: str = ""
+    resource: str = ""
+
+
+class _ValueSource(Fields):
+    resource_field_ref: ResourceFieldRef | None = None
+
+
+class _EnvVar(Fields):
+    name: str = ""
+    value_from: _ValueSource | None = None
+
+
+class _DownwardFile(_ValueSource):
+    path: str = ""
+
+
+class _DownwardFiles(Fields):
+    items: tuple[_DownwardFile, ...] = ()
+
+
+class _Projection(Fields):
+    downward_api: _DownwardFiles | None = msgspec.field(default=None, name="downwardAPI")
+
+
+class _Projected(Fields):
+    sources: tuple[_Projection, ...] = ()
+
+
+class _ManifestVolume(Volume):
+    downward_api: _DownwardFiles | None = msgspec.field(default=None, name="downwardAPI")
+    projected: _Projected = msgspec.field(default_factory=_Projected)
+
+
+class _ManifestContainer(Container):
+    env: tuple[_EnvVar, ...] = ()
 
 
 class ManifestPodSpec(PodSpec):
+    containers: tuple[_ManifestContainer, ...] = ()
+    init_containers: tuple[_ManifestContainer, ...] = ()
+    volumes: tuple[_ManifestVolume, ...] | None = None
     runtime_class_name: str = ""
+
+    def resource_field_refs(self) -> Iterator[tuple[str, ResourceFieldRef]]:
+        """Each variable or file that gets a request or a limit through the downward API."""
+        for container in self.containers + self.init_containers:
+            for variable in container.env:
+                if ref := variable.value_from and variable.value_from.resource_field_ref:
+                    name = ref.container_name or container.name
+                    yield f"the variable {variable.name}", ResourceFieldRef(name, ref.resource)
+        for volume in self.volumes or ():
+            for files in (volume.downward_api, *(each.downward_api for each in volume.projected.sources)):
+                for file in files.items if files else ():
+                    if file.resource_field_ref:
+                        yield f"the file {file.path}", file.resource_field_ref
 
 
 class ManifestPod(Pod):

@@ -2,21 +2,30 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from webhook.model.names import HUGE_PAGES, MEMORY, OVERCOMMITTED, is_extended
-from webhook.model.nodes import Node
+from webhook.model.nodes import HOSTNAME, POD_SLOTS, Node
 from webhook.model.objects import Meta, NodeObject, NodeStatus, ResourceList
 from webhook.reports.errors import ReportError
-from webhook.reports.tenants import POD_SLOTS
 from webhook.resources import MEBI, QuantityError, parse_quantity, quoted
 
 _LABEL = "label:"
-_PLATFORM = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+OS = "kubernetes.io/os"
+_PLATFORM = {OS: "linux", "kubernetes.io/arch": "amd64"}
 _DEFAULT_SLOTS = "110"  # the kubelet's default
 _EXAMPLE = "write it like cpu=192,memory=768Gi,nvidia.com/gpu=8,label:pool=gpu,name=big"
+
+
+class NewNodes:
+    """The names of the nodes that do not exist yet."""
+
+    def __init__(self, nodes: Sequence[NodeObject]) -> None:
+        self.names = {node.metadata.name for node in nodes}
+        self.for_any_pod = {node.metadata.name for node in nodes if not node.metadata.labels}
+        """A node that was given no labels stands for any node."""
 
 
 def new_node(text: str, name: str = "new-node") -> NodeObject:
@@ -49,7 +58,7 @@ def with_well_known_labels(node: NodeObject, others: Iterable[Node]) -> NodeObje
     commonest = max(sorted(platforms), key=platforms.__getitem__, default=tuple(_PLATFORM.values()))
     platform = dict(zip(_PLATFORM, commonest, strict=True)) | given
     older = {f"beta.{key}": value for key, value in platform.items()}
-    labels = {"kubernetes.io/hostname": node.metadata.name} | platform | older | labels
+    labels = {HOSTNAME: node.metadata.name} | platform | older | labels
     return replace(node, metadata=replace(node.metadata, labels=labels))
 
 

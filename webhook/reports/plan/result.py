@@ -1,12 +1,13 @@
 """What `plan` returns. The field names are the JSON's keys, and amounts are canonical quantities."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 import msgspec
 
 from webhook.model.objects import PodSpec, Resources
 from webhook.model.pods import POD_LEVEL, Sizes, long_running, resources_of
-from webhook.reports.tenants import Quantities
+from webhook.reports.amounts import Quantities
 from webhook.sizing import Note, Reason
 
 
@@ -20,10 +21,26 @@ class PlanReason(StrEnum):
     NOT_PLANNED = "not-planned"
     CUSTOM_KIND = "custom-kind"
     UNLISTED_RESOURCE = "unlisted-resource"
+    SELECTS_NOTHING = "selects-nothing"
+    SHADOWED = "shadowed"
+    UNUSED_OVERRIDE = "unused-override"
+    NO_EFFECT = "no-effect"
+    LIMIT_BELOW_USAGE = "limit-below-usage"
+    LIMIT_DROP = "limit-drop"
+    DOWNWARD_API = "downward-api"
 
 
-ERRORS: set[str] = {Reason.BAD_SETTING, Reason.UNREADABLE, PlanReason.REFUSED}
-"""The reasons that fail a plan."""
+class Severity(StrEnum):
+    ERROR = "error"
+    """It fails every plan."""
+    WARNING = "warning"
+    """It fails a strict plan."""
+    NOTE = "note"
+
+
+_SEVERITIES = dict.fromkeys((Reason.BAD_SETTING, Reason.UNREADABLE), Severity.ERROR) | dict.fromkeys(
+    (Reason.UNUSED_SETTING, Reason.MISPLACED, Reason.NO_LABEL, Reason.UNKNOWN_PER), Severity.WARNING
+)
 
 
 class PlanNote(msgspec.Struct, frozen=True, gc=False):
@@ -31,10 +48,19 @@ class PlanNote(msgspec.Struct, frozen=True, gc=False):
 
     reason: str
     message: str
+    severity: Severity = Severity.NOTE
+    resource: str = ""
+    """Empty for a note on the whole pod."""
 
     @classmethod
-    def of(cls, note: Note) -> "PlanNote":
-        return cls(note.reason.value, note.message)
+    def of(cls, note: Note, prefix: str = "") -> "PlanNote":
+        severity = _SEVERITIES.get(note.reason, Severity.NOTE)
+        return cls(note.reason.value, prefix + note.message, severity, note.resource)
+
+
+def passes(notes: Iterable[PlanNote], *, strict: bool) -> bool:
+    failing = (Severity.ERROR, Severity.WARNING) if strict else (Severity.ERROR,)
+    return not any(note.severity in failing for note in notes)
 
 
 class ContainerResources(msgspec.Struct, gc=False):
@@ -99,6 +125,12 @@ class NodePlan(msgspec.Struct, gc=False):
     fits_without_them: bool
 
 
+def by_container(pod: PodResources | NodePlan) -> dict[str, Resources]:
+    """Pod-level resources come last, under `POD_LEVEL`."""
+    named = {each.name: each.resources for each in pod.containers}
+    return named | ({POD_LEVEL: pod.pod_resources} if pod.pod_resources else {})
+
+
 class Totals(msgspec.Struct, gc=False):
     """Requests, over the nodes that exist."""
 
@@ -112,7 +144,9 @@ class WorkloadPlan(msgspec.Struct):
     name: str
     priority: int
     ok: bool
-    """False for bad settings, a pod that the API server would refuse, or no fit."""
+    """False for an error among its notes, for no fit and, in a strict plan, for a warning."""
+    sized: bool
+    """Whether its settings size it on some node."""
     notes: list[PlanNote]
     admission: Admission | None
     """None where the webhook knows each pod's node."""
@@ -129,9 +163,49 @@ class ClusterTotals(Totals):
     allocatable: Quantities
 
 
+class NodeGroup(msgspec.Struct):
+    """The nodes with one value of a label. Each new node is a group of its own."""
+
+    name: str
+    """Empty for the nodes without the label."""
+    new: bool
+    nodes: list[str]
+    smallest: Quantities
+    largest: Quantities
+    """The cpu and memory that the planned DaemonSets and bound pods together request on one node."""
+    largest_fraction: dict[str, float]
+    """Of the node's allocatable."""
+
+
+class NodePoolEstimate(msgspec.Struct):
+    """How wrong Karpenter can be about all DaemonSets on one node of a NodePool."""
+
+    name: str
+    nodes: int
+    underestimate: Quantities
+    overestimate: Quantities
+    daemon_sets: list[str]
+    """Those whose size varies, as `namespace/name`. The one that can cause the largest error is first."""
+    tier_label: str
+    """The label to give to `nodeshare tiers --by`."""
+
+
+class NodeGroupEstimate(msgspec.Struct):
+    """What cluster-autoscaler does not count on a node when it scales this node group from zero."""
+
+    name: str
+    underestimate: Quantities
+    daemon_sets: list[str]
+
+
 class Plan(msgspec.Struct):
     ok: bool
     workloads: list[WorkloadPlan]
     cluster: ClusterTotals
     notes: list[PlanNote]
     """On policies, and on custom workloads that are not planned."""
+    by: str
+    groups: list[NodeGroup]
+    """By the label `by`, the smallest nodes first."""
+    node_pools: list[NodePoolEstimate]
+    scale_from_zero: list[NodeGroupEstimate]

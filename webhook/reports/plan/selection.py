@@ -1,6 +1,7 @@
 """Which workloads a plan is about."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from webhook.cluster.source import Source
 from webhook.model.objects import SizingPolicy
@@ -21,26 +22,47 @@ def without_owned(workloads: Iterable[PlannedWorkload]) -> list[PlannedWorkload]
     return [each for each in distinct if identities.isdisjoint({*owners_of(each.metadata)} - {each.identity})]
 
 
-def selected_workloads(
-    source: Source, state: ClusterState, policies: Sequence[SizingPolicy]
-) -> tuple[list[PlannedWorkload], list[PlanNote]]:
-    """The workloads that the policies select, and a note on each owner of selected pods that we lack."""
+class Selection(NamedTuple):
+    workloads: list[PlannedWorkload]
+    notes: list[PlanNote]
+    """On the owners of selected pods that cannot be planned."""
+    used_elsewhere: set[str]
+    """The keys of the policies that select pods outside `workloads`."""
+
+
+def select(
+    source: Source,
+    state: ClusterState,
+    given: list[PlannedWorkload],
+    policies: Sequence[SizingPolicy],
+    *,
+    more: bool,
+) -> Selection:
+    """With `more`, a policy that selects none of the given workloads adds those of `source`."""
     namespaces = sorted({policy.metadata.namespace for policy in policies})
     found = [each for namespace in namespaces for each in all_workloads(source, state, namespace)]
     found += custom_workloads(source, state) if policies else ()
-    workloads, notes = [], []
+    idle = [
+        policy for policy in policies if more and not any(selects_pods_of(policy, each) for each in given)
+    ]
+    replaced = {each.identity for each in given}
+    workloads, notes = list(given), []
+    others: list[PlannedWorkload] = []
     for each in without_owned(found):
-        if any(selects_pods_of(policy, each) for policy in policies):
-            owner = each.metadata.owner
-            if not owner or each.kind in _MADE_BY_OPERATORS:
-                workloads.append(each)
-            else:
-                name = f"{owner.kind} {each.metadata.namespace}/{owner.name}"
-                message = (
-                    f"{name} is not planned, though a policy selects its pods: pass its manifest with -f"
-                )
-                notes += [PlanNote(PlanReason.NOT_PLANNED, message)] if owner.kind != "Node" else []
-    return workloads, list(dict.fromkeys(notes))
+        owner = None if each.kind in _MADE_BY_OPERATORS else each.metadata.owner
+        if each.identity in replaced or (owner and owner.kind == "Node"):  # a static pod is never sized
+            continue
+        wanted = any(selects_pods_of(policy, each) for policy in idle)
+        (workloads if wanted and not owner else others).append(each)
+        if wanted and owner:
+            name = f"{owner.kind} {each.metadata.namespace}/{owner.name}"
+            message = f"{name} is not planned, though a policy selects its pods: pass its manifest with -f"
+            notes.append(PlanNote(PlanReason.NOT_PLANNED, message))
+    others = [each for each in others if replaced.isdisjoint(owners_of(each.metadata))]
+    used = {
+        policy.metadata.key for policy in policies if any(selects_pods_of(policy, each) for each in others)
+    }
+    return Selection(without_owned(workloads), list(dict.fromkeys(notes)), used)
 
 
 def selects_pods_of(policy: SizingPolicy, workload: PlannedWorkload) -> bool:

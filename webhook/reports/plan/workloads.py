@@ -1,7 +1,7 @@
 """Finds the workloads to plan, and makes of each template the pod that the webhook would see."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -10,16 +10,17 @@ from msgspec.structs import replace
 
 from webhook.cluster.files import Files
 from webhook.cluster.kinds import ApiKind
+from webhook.cluster.pods import field_value
 from webhook.cluster.source import Source
 from webhook.model.defaulting import defaulted
 from webhook.model.eligibility import as_daemon, target_node
+from webhook.model.holding import require_countable
 from webhook.model.names import LABEL, PREFIX
 from webhook.model.objects import Meta, Pod, Toleration, Workload, WorkloadSpec
 from webhook.model.pods import sizes_of
 from webhook.model.state import ClusterState
 from webhook.reports.errors import ReportError
 from webhook.reports.plan.manifests import KINDS, ManifestPod, ManifestWorkload, ManifestWorkloadSpec
-from webhook.reports.tenants import field_value, require_countable
 from webhook.resources import quoted
 from webhook.settings.keys import SettingError, Slot, parse_key
 from webhook.settings.layers import split_annotation
@@ -80,7 +81,8 @@ def owners_of(meta: Meta) -> Iterator[Identity]:
 
 
 def all_workloads(source: Source, state: ClusterState, namespace: str = "") -> list[PlannedWorkload]:
-    return [each for kind in KINDS.values() for each in _read(source, kind, state, namespace)]
+    read = source.read_if_allowed
+    return [each for kind in KINDS.values() for each in _read(read, kind, state, namespace)]
 
 
 def named_workloads(
@@ -93,9 +95,9 @@ def named_workloads(
     for target in targets:
         word, slash, name = target.partition("/")
         kind = _kind(word)
-        found = _read(source, kind, state, scope, name if slash else None)
+        found = _read(source.read, kind, state, scope, name if slash else None)
         if not found and namespace is None and isinstance(source, Files):  # no context chose its namespace
-            found = _read(source, kind, state, "", name if slash else None)
+            found = _read(source.read, kind, state, "", name if slash else None)
         if not found:
             what = f"{kind.name} {quoted(name, 253)}" if slash else kind.plural
             where = f"namespace {scope}: name another with -n, or all with -A" if scope else "any namespace"
@@ -136,7 +138,11 @@ def _kind(word: str) -> ApiKind[Any]:
 
 
 def _read(
-    source: Source, kind: ApiKind[Any], state: ClusterState, namespace: str, name: str | None = None
+    read: Callable[..., bool],
+    kind: ApiKind[Any],
+    state: ClusterState,
+    namespace: str,
+    name: str | None = None,
 ) -> list[PlannedWorkload]:
     found = []
 
@@ -144,9 +150,7 @@ def _read(
         if name in (None, obj.metadata.name) and (workload := planned_workload(kind.name, obj, state)):
             found.append(workload)
 
-    source.read(
-        kind, keep, namespace, {"fieldSelector": f"metadata.name={field_value(name)}"} if name else None
-    )
+    read(kind, keep, namespace, {"fieldSelector": f"metadata.name={field_value(name)}"} if name else None)
     return found
 
 

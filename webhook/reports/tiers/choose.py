@@ -6,9 +6,9 @@ from fractions import Fraction
 from webhook.model.nodes import Node
 from webhook.model.pods import Sizes
 from webhook.model.state import ClusterState
+from webhook.reports.amounts import amounts
 from webhook.reports.errors import ReportError
 from webhook.reports.plan.workloads import PlannedWorkload
-from webhook.reports.tenants import amounts
 from webhook.reports.tiers.demands import Demands
 from webhook.reports.tiers.result import Tier, TieredDaemonSet, tier_name
 from webhook.reports.tiers.splits import Split, best_lists, best_ranges, joined

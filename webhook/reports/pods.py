@@ -1,34 +1,25 @@
 """What the reports keep of a pod: little enough for 50,000 of them, and added up once for equal pods."""
 
 import logging
-from collections.abc import Callable
+import sys
 from datetime import datetime
 from functools import lru_cache
 
 import msgspec
 
-from webhook.cluster.kinds import NOT_TERMINATED, PODS
-from webhook.cluster.pods import field_value as field_value
-from webhook.cluster.source import Source
 from webhook.model.holding import Holding, decode_holding, encode_holding
-from webhook.model.holding import require_countable as require_countable
 from webhook.model.live import LivePod
 from webhook.model.names import CPU, MEMORY
-from webhook.model.nodes import POD_SLOTS as POD_SLOTS
-from webhook.model.nodes import Amounts
+from webhook.model.nodes import POD_SLOTS, Amounts
 from webhook.model.objects import PodSpec
 from webhook.model.pods import POD_LEVEL, Qos, Sizes, is_sidecar, long_running, pod_totals, qos_class
-from webhook.resources import LIMITS, ONE, REQUESTS, Property, ResourceProperties, format_quantity
+from webhook.reports.amounts import amounts
+from webhook.resources import LIMITS, ONE, REQUESTS, ResourceProperties
 
 log = logging.getLogger(__name__)
 
-Quantities = dict[str, str]
-"""Canonical quantities by resource."""
 
-BoundPod = LivePod
-
-
-class Load(msgspec.Struct, eq=False, gc=False):
+class PodTotals(msgspec.Struct, eq=False, gc=False):
     """What a pod counts for on its node. Equal pods share one."""
 
     requests: Amounts
@@ -41,14 +32,14 @@ class Load(msgspec.Struct, eq=False, gc=False):
     """By resource, the init container whose turn needs more than all that runs on."""
 
     @classmethod
-    def of(cls, spec: PodSpec, sizes: Sizes) -> "Load":
+    def of(cls, spec: PodSpec, sizes: Sizes) -> "PodTotals":
         totals = pod_totals(spec, sizes)
         requests = amounts(totals, REQUESTS) | {POD_SLOTS: ONE}
         unlimited = tuple(resource for resource in (CPU, MEMORY) if _unlimited(spec, sizes, resource))
         return cls(requests, amounts(totals, LIMITS), qos_class(sizes), unlimited, _deciding(spec, sizes))
 
 
-class Tenant(msgspec.Struct, gc=False):
+class PodSummary(msgspec.Struct, gc=False):
     """A pod that holds room on a node."""
 
     namespace: str
@@ -56,68 +47,35 @@ class Tenant(msgspec.Struct, gc=False):
     priority: int
     qos: Qos
     started: datetime | None
-    daemon: bool
-    load: Load
+    daemon_set: str
+    """The name of the DaemonSet that controls it, if one does."""
+    totals: PodTotals
 
     @classmethod
-    def of(cls, pod: BoundPod) -> "Tenant":
-        meta, status, load = pod.metadata, pod.status, load_of(pod)
+    def of(cls, pod: LivePod) -> "PodSummary":
+        meta, status, totals = pod.metadata, pod.status, totals_of(pod)
         owner = meta.owner
-        daemon = owner is not None and owner.kind == "DaemonSet"
-        qos = status.qos_class or load.qos
-        return cls(meta.namespace, meta.name, pod.spec.priority or 0, qos, status.start_time, daemon, load)
+        daemon = sys.intern(owner.name) if owner and owner.kind == "DaemonSet" else ""
+        qos = status.qos_class or totals.qos
+        return cls(meta.namespace, meta.name, pod.spec.priority or 0, qos, status.start_time, daemon, totals)
 
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
 
 
-def read_bound_pods(source: Source, into: Callable[[BoundPod], object], node: str | None = None) -> bool:
-    """The pods that count on a node, or on any. False for files that hold no pods at all."""
-
-    def keep(pod: BoundPod) -> None:
-        if pod.spec.node_name and node in (None, pod.spec.node_name):
-            into(pod)
-
-    return read_pods(source, keep, f"spec.nodeName={field_value(node)}" if node else "")
-
-
-def read_pods(source: Source, into: Callable[[BoundPod], object], fields: str = "") -> bool:
-    """Those that have not terminated."""
-
-    def keep(pod: BoundPod) -> None:
-        if not pod.status.terminated:
-            into(pod)
-
-    selector = f"{NOT_TERMINATED},{fields}" if fields else NOT_TERMINATED
-    return source.read(PODS.read_as(BoundPod), keep, hint={"fieldSelector": selector})
-
-
-def amounts(properties: ResourceProperties, side: Property) -> Amounts:
-    return {resource: int(nanos) for (prop, resource), nanos in properties.nanos.items() if prop is side}
-
-
-def quantities(amounts: Amounts) -> Quantities:
-    return {resource: format_quantity(nanos, resource) for resource, nanos in amounts.items()}
-
-
-def add(total: Amounts, more: Amounts, times: int = 1) -> None:
-    for resource, nanos in more.items():
-        total[resource] = total.get(resource, 0) + nanos * times
-
-
-def load_of(pod: BoundPod) -> Load:
-    load, dropped = _load(encode_holding(Holding.of(pod)))
+def totals_of(pod: LivePod) -> PodTotals:
+    totals, dropped = _totals(encode_holding(Holding.of(pod)))
     if dropped:
         log.warning("Pod %s: too large to count: %s", pod.metadata.key, ", ".join(dropped))
-    return load
+    return totals
 
 
 @lru_cache(maxsize=4096)
-def _load(encoded: bytes) -> tuple[Load, list[str]]:
+def _totals(encoded: bytes) -> tuple[PodTotals, list[str]]:
     holding = decode_holding(encoded)
     dropped = holding.drop_uncountable()
-    return Load.of(holding.spec, holding.sizes()), dropped
+    return PodTotals.of(holding.spec, holding.sizes()), dropped
 
 
 def _unlimited(spec: PodSpec, sizes: Sizes, resource: str) -> bool:

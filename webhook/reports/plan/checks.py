@@ -1,0 +1,96 @@
+"""What is wrong with a workload or a policy, beside what sizing itself says."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from webhook.model.names import LABEL, TIER, opt_in
+from webhook.model.objects import SizingPolicy
+from webhook.model.state import ClusterState
+from webhook.reports.plan.manifests import ManifestPodSpec
+from webhook.reports.plan.occupancy import Occupancy
+from webhook.reports.plan.planner import Planner
+from webhook.reports.plan.result import PlanNote, PlanReason, Severity
+from webhook.reports.plan.selection import selects_pods_of
+from webhook.reports.plan.workloads import is_daemon
+from webhook.resources import REQUESTS
+from webhook.settings.policies import matching_policies
+from webhook.sizing import Reason
+from webhook.sizing.lint import policy_notes, workload_notes
+
+
+def workload_checks(planner: Planner, state: ClusterState, occupancy: Occupancy) -> Iterator[PlanNote]:
+    workload = planner.workload
+    yield from map(PlanNote.of, workload_notes(workload.manifest, workload.metadata.namespace, state))
+    if TIER not in workload.pod.metadata.labels and TIER not in workload.metadata.labels:
+        yield from _without_effect(planner)  # tiers are meant to be unsized, or to find no node
+    if workload.group:
+        like = "DaemonSet" if is_daemon(workload.kind) else "Deployment"
+        message = f"this kind of {workload.group} is planned as if it made its pods like a {like}"
+        yield PlanNote(PlanReason.CUSTOM_KIND, message)
+    for resource in filter(occupancy.is_unlisted, planner.sizes.declared.totals.requests):
+        yield PlanNote(PlanReason.UNLISTED_RESOURCE, f"no node lists {resource}, so its room is not checked")
+    yield from _downward_api(planner)
+
+
+def policy_checks(
+    policy: SizingPolicy, planners: Sequence[Planner], state: ClusterState, used_elsewhere: Collection[str]
+) -> Iterator[PlanNote]:
+    """`used_elsewhere` has the keys of the policies that select pods outside the plan."""
+    meta = policy.metadata
+    prefix = f"policy {meta.key}: "
+
+    def warning(reason: PlanReason, message: str) -> PlanNote:
+        return PlanNote(reason, prefix + message, Severity.WARNING)
+
+    if problems := policy_notes(policy.spec):
+        yield from (PlanNote.of(note, prefix) for note in problems)
+    if problems or meta.key in used_elsewhere:
+        return
+    selected = [each for each in planners if selects_pods_of(policy, each.workload)]
+    if not selected:
+        yield warning(PlanReason.SELECTS_NOTHING, f"its selector matches no workload in {meta.namespace}")
+        return
+    firsts = [
+        matching_policies(state, meta.namespace, each.workload.pod.metadata.labels)[0] for each in selected
+    ]
+    nodes = [
+        (first, each.nodes) for first, each in zip(firsts, selected, strict=True) if first.name == meta.name
+    ]
+    if not nodes:
+        yield warning(PlanReason.SHADOWED, f"it has no effect: policy {firsts[0].name} comes first by name")
+        return
+    used = {first.override_for(node.labels) for first, its_nodes in nodes for node in its_nodes}
+    for index in sorted({*range(len(policy.spec.overrides))} - used):
+        cause = "no node of its pods matches it, or an earlier override takes them all"
+        yield warning(PlanReason.UNUSED_OVERRIDE, f"overrides[{index}] has no effect: {cause}")
+
+
+def _without_effect(planner: Planner) -> Iterator[PlanNote]:
+    sizes, choice = planner.sizes, opt_in(planner.workload.pod.metadata.labels)
+    if not sizes.has_settings:
+        severity = Severity.WARNING if choice else Severity.NOTE
+        yield PlanNote(PlanReason.NO_SETTINGS, "its pods have no settings, and stay as declared", severity)
+    elif choice is False:
+        yield PlanNote(Reason.NO_LABEL, f'pods will not be sized: they have {LABEL}: "false"')
+    results = [each.result for each in set(planner.outcomes)]
+    if not results:
+        severity = Severity.WARNING if sizes.prepared else Severity.NOTE
+        yield PlanNote(Reason.NO_NODE, "its selector, affinity and tolerations allow no node", severity)
+    elif sizes.prepared and not any(each.sized or each.settings.problems for each in results):
+        yield PlanNote(PlanReason.NO_EFFECT, "its settings size it on no node", Severity.WARNING)
+
+
+def _downward_api(planner: Planner) -> Iterator[PlanNote]:
+    spec = planner.workload.pod.spec
+    if not isinstance(spec, ManifestPodSpec):
+        return
+    results = [each.result for each in set(planner.outcomes)]
+    for reader, ref in spec.resource_field_refs():
+        name, (prop, _, resource) = ref.container_name, ref.resource.partition(".")
+        key = (REQUESTS, resource)
+        if prop == REQUESTS and any(
+            name in each.declared and each.wanted[name].find(key) != each.declared[name].find(key)
+            for each in results
+        ):
+            cause = "that request is sized, and it is lower where the node has no room"
+            message = f"{reader} reads {ref.resource} of {name} through the downward API: {cause}"
+            yield PlanNote(PlanReason.DOWNWARD_API, f"{message}; read limits.{resource} instead")
