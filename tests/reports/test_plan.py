@@ -25,7 +25,7 @@ def test_sizes_totals_and_spread(planned):
 
 @pytest.mark.parametrize(("owner", "fits"), [("DaemonSet/agent", True), ("DaemonSet/another", False)])
 def test_the_old_pod_is_gone_first(planned, owner, fits):
-    report = planned(workload("agent", TENTH), cluster=[pod("old", "small", {"cpu": "1900m"}, owner=owner)])
+    report = planned(workload("agent", TENTH), cluster=[pod("old", "small", {"cpu": "1950m"}, owner=owner)])
 
     assert (on("small", report).fits, report.ok) == (fits, fits)
 
@@ -45,7 +45,9 @@ def test_lower_priority_pods_in_the_way_come_in_rank_order(planned):
         return on(
             "small",
             planned(
-                agents, workload("a", {"request-cpu": share}, priorityClassName="agents"), cluster=running
+                agents,
+                workload("a", {"request-cpu": share, "fit": "false"}, priorityClassName="agents"),
+                cluster=running,
             ),
         )
 
@@ -93,7 +95,7 @@ def test_an_extended_resource_that_no_node_lists_rules_out_no_node(planned):
 
 
 def test_workloads_take_room_together_by_priority(planned):
-    most = {"request-cpu": "60%"}
+    most = {"request-cpu": "60%", "fit": "false"}
     report = planned(workload("a", most), workload("b", most, priorityClassName="system-node-critical"))
 
     assert [each.ok for each in report.workloads] == [False, True]
@@ -101,7 +103,7 @@ def test_workloads_take_room_together_by_priority(planned):
 
 def test_fit_shrinks_each_node_to_its_own_room(planned):
     running = [node("twin", "2", "4Gi"), pod("p", "small", {"cpu": "1850m"})]
-    report = planned(workload("a", {**TENTH, "fit": "true"}), cluster=running)
+    report = planned(workload("a", TENTH), cluster=running)
 
     assert cpus(report) == {"large": "3200m", "small": "150m", "twin": "200m"}
     assert (reasons(on("small", report)), report.ok) == (["fit-shrunk"], True)
@@ -193,7 +195,7 @@ def test_an_unpinned_workload_has_an_admission_size_and_one_for_each_node(planne
 
     report = planned(web, obj("Namespace", "default", labels=ENABLED), cluster=running)
     [resized] = report.workloads
-    assert (cpu(resized.admission), cpus(report)) == ("200m", {"large": "3200m", "small": "200m"})
+    assert (cpu(resized.admission), cpus(report)) == ("200m", {"large": "3200m", "small": "100m"})
     assert ([each.fits for each in resized.nodes], report.ok) == ([True, False], True)
     assert (resized.totals.before["cpu"], resized.totals.after["cpu"]) == ("1", "3600m")
 

@@ -12,6 +12,7 @@ from webhook.reports.plan.planner import Planner
 from webhook.reports.plan.result import PlanNote, PlanReason, Severity
 from webhook.reports.usage import Metrics
 from webhook.reports.wording import counted
+from webhook.resize.in_place import LARGEST_DROP
 from webhook.resources import LIMITS, MEBI, MILLI, ONE, Key, Nanos, format_quantity, round_up
 from webhook.sizing import Result
 
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _UNITS = {CPU: MILLI, MEMORY: MEBI}
-_DROP = 4  # as in the resizer, which does not cut a limit to under a quarter
 
 
 class Use(NamedTuple):
@@ -129,7 +129,7 @@ def _drops(result: Result) -> Iterator[tuple[str, Key, Nanos, Nanos]]:
         for name, size in result.wanted.items():
             limit, declared = size.amount(key), result.declared[name].amount(key)
             has_minimum = any(rule.minimum is not None and rule.container in ("", name) for rule in rules)
-            if 0 < _DROP * limit < declared and not has_minimum:
+            if 0 < LARGEST_DROP * limit < declared and not has_minimum:
                 yield name, key, limit, declared
 
 

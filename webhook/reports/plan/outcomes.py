@@ -10,11 +10,12 @@ from webhook.model.nodes import Amounts, Node
 from webhook.model.objects import Pod
 from webhook.model.pods import sizes_of
 from webhook.model.quotas import QuotaRoom
+from webhook.model.room import Room
 from webhook.model.state import ClusterState
 from webhook.model.validation import violation
 from webhook.reports.plan.result import PlanNote, PlanReason, PodResources, Severity
 from webhook.reports.pods import PodTotals
-from webhook.resources import LIMITS, Nanos, QuantityError, parse_quantity
+from webhook.resources import REQUESTS, Nanos, QuantityError, ResourceProperties, parse_quantity
 from webhook.sizing import Result, prepare, size, size_without_node
 
 
@@ -51,23 +52,22 @@ class Outcomes:
         if not self.prepared:
             return full
         # Room beyond what the pod wants changes nothing, so it is left out of the key.
-        wanted = full.totals
-        key: tuple[Hashable, ...] = (full, *[_up_to(room.get(r, n), n) for r, n in wanted.requests.items()])
+        requests, limits = full.totals.requests, full.totals.limits
+        key: tuple[Hashable, ...] = (full, *[_up_to(room.get(name, 0), n) for name, n in requests.items()])
         if quota.most or quota.other_scopes:
-            most = quota.most.nanos.items()
-            left = [
-                _up_to(n, (wanted.limits if p is LIMITS else wanted.requests).get(r, 0)) for (p, r), n in most
-            ]
-            key += (*left, quota.refusal(self._pod.spec, full.result.wanted))
+            for (_, name), most in quota.most.nanos.items():
+                key += (_up_to(most, max(requests.get(name, 0), limits.get(name, 0))),)
+            key += (quota.refusal(self._pod.spec, full.result.wanted),)
         if key not in self._shrunk:
-            self._shrunk[key] = self.of(size(self.prepared, node, self._state, room))
+            free = ResourceProperties({(REQUESTS, resource): nanos for resource, nanos in room.items()})
+            self._shrunk[key] = self.of(size(self.prepared, node, self._state, Room(free, quota)))
         return self._shrunk[key]
 
     def admitted(self, quota: QuotaRoom) -> Outcome:
         """While its node is not chosen."""
         if not self.prepared:
             return self.declared
-        return self.of(size_without_node(self.prepared, self._state))
+        return self.of(size_without_node(self.prepared, self._state, Room(None, quota)))
 
     def status(self, outcome: Outcome, node: str) -> str:
         if self.prepared:

@@ -21,7 +21,7 @@ from webhook.resources import Key, Nanos
 from webhook.sizing import Result
 
 _TEMPLATE = "a change to the pod template reaches only new pods"
-_NO_CAUSE = "the difference is too small for a resize, or the pod started with it before its node was known"
+_NO_CAUSE = "the resizer ignores small differences, and takes nothing back when a node fills up"
 _UNCHANGED = Rollout((), (), ())
 
 
