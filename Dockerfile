@@ -1,7 +1,9 @@
 # Any image with Python 3.11 to 3.13 and its venv module will do.
 ARG BASE=python:3.13-slim
+# The same Python, with its headers and a C compiler.
+ARG BUILDER=python:3.13
 
-FROM ${BASE} AS build
+FROM ${BUILDER} AS build
 RUN python3 -m venv /opt/nodeshare
 ENV PATH=/opt/nodeshare/bin:$PATH PIP_NO_CACHE_DIR=1
 WORKDIR /source
@@ -10,7 +12,8 @@ COPY requirements.lock ./
 RUN pip install --no-deps --requirement requirements.lock
 COPY pyproject.toml README.md LICENSE ./
 COPY webhook webhook
-RUN pip install --no-deps . && pip check && pip uninstall --yes pip setuptools
+# mypyc compiles the pure layers.
+RUN HATCH_BUILD_HOOKS_ENABLE=1 pip install --no-deps . && pip check && pip uninstall --yes pip setuptools
 
 FROM ${BASE}
 LABEL org.opencontainers.image.title=nodeshare org.opencontainers.image.licenses=Apache-2.0

@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+COMPILED := $(VENV)/compiled
+UNIT_TESTS := -q tests --ignore tests/e2e --ignore tests/node
 
-.PHONY: demo test lint e2e e2e-node differential record manifests bench soak fuzz picture lock
+.PHONY: demo test test-compiled compiled lint e2e e2e-node differential record manifests bench soak fuzz picture lock
 
 demo: $(VENV)/.runtime
 	@$(BIN)/nodeshare demo
@@ -10,7 +12,18 @@ demo: $(VENV)/.runtime
 	@$(BIN)/nodeshare recommend --demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -q tests --ignore tests/e2e --ignore tests/node
+	$(BIN)/pytest $(UNIT_TESTS)
+
+test-compiled: compiled
+	cd $(COMPILED) && $(abspath $(BIN))/python -m pytest $(UNIT_TESTS)
+
+# mypyc leaves its modules beside the source, so it works on a copy.
+compiled: $(VENV)/.dev
+	rm -rf $(COMPILED) && mkdir $(COMPILED)
+	git ls-files -co --exclude-standard | tar -cT - --ignore-failed-read | tar -xC $(COMPILED)
+	mkdir -p .tools && ln -s $(CURDIR)/.tools $(COMPILED)/.tools
+	HATCH_BUILD_HOOKS_ENABLE=1 $(BIN)/pip wheel -q --no-deps -w $(COMPILED)/dist ./$(COMPILED)
+	cd $(COMPILED) && $(abspath $(BIN))/python -c 'import webhook.sizing.pod as m; assert m.__file__.endswith(".so")'
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -33,8 +46,8 @@ record: $(VENV)/.dev
 manifests: $(VENV)/.dev
 	$(BIN)/python -m tests.e2e.render
 
-bench: $(VENV)/.dev
-	$(BIN)/python -m benchmarks $(ARGS)
+bench: compiled
+	cd $(COMPILED) && $(abspath $(BIN))/python -m benchmarks $(ARGS)
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.soak $(ARGS)

@@ -42,7 +42,7 @@ def test_what_is_not_ours_gets_no_patch_and_no_warning(declared, request_fields)
 
 
 def test_a_pod_of_the_vertical_pod_autoscaler_gets_a_note():
-    admitted = admit(changed(AGENT, **{"nodeshare.io/typo": "1"}))
+    admitted = admit(changed(AGENT, vpaUpdates="container 0: cpu request"))
     assert admitted.requests("cpu") == ["100m"] and "Vertical Pod Autoscaler" in admitted.status
 
 

@@ -60,8 +60,9 @@ def _differing_lines(old, new):
 def write_sample(theirs, seeds):
     with SAMPLE.open("w") as file:
         for seed in seeds:
-            sizes = [review["sizes"] for review in theirs(cases.case(seed))]
-            print(json.dumps({"seed": seed, "sizes": sizes}, separators=(",", ":")), file=file)
+            if cases.follows_the_settings_alone(case := cases.case(seed)):
+                sample = {"seed": seed, "sizes": theirs(case)[0]["sizes"]}
+                print(json.dumps(sample, separators=(",", ":")), file=file)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,18 @@ def case(seed):
     }
 
 
+def follows_the_settings_alone(case):
+    """The pod has a node and no `fit`, and its pod-level values lack no default."""
+    pod = case["pod"]
+    level = pod["spec"].get("resources", {})
+    is_defaulted = not level.get("limits") or {"cpu", "memory", *level["limits"]} <= set(
+        level.get("requests", ())
+    )
+    is_defaulted &= not level or "hugepages" not in json.dumps(pod["spec"])
+    has_fit = pod["metadata"]["annotations"]["nodeshare.io/fit"] == "true"
+    return "nodeName" in pod["spec"] and is_defaulted and not has_fit
+
+
 def answer(case):
     webhook = Webhook(*case["objects"])
     first = webhook.once(case["pod"])

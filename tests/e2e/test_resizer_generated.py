@@ -2,12 +2,11 @@
 
 from random import Random
 
-from tests.e2e.scenarios.kubelets import kubelets
-
 from tests import generate
 from tests.builders import ENABLED
 from tests.e2e.processes import eventually
 from tests.e2e.replica import Replica, install
+from tests.e2e.scenarios.kubelets import kubelets
 from tests.resizer.pods import Cluster
 from webhook.resize.decision import Verdict
 

@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
-from tests.e2e.scenarios.kubelets import kubelets
 
 from tests.builders import container, pod, workload
 from tests.e2e import tools
 from tests.e2e.processes import eventually
 from tests.e2e.replica import Replica, install, is_called, route
 from tests.e2e.resizing import Space, catch_up, cpu, name_of
+from tests.e2e.scenarios.kubelets import kubelets
 from tests.resizer.pods import evicted
 
 APP = container("app", "cpu=100m memory=100Mi", "cpu=2 memory=1Gi")

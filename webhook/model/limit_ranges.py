@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-import msgspec
-
 from webhook.model.names import OVERCOMMITTED
 from webhook.model.objects import LimitRangeItem, LimitRangeSpec
 from webhook.resources import (
@@ -71,7 +69,7 @@ def _within(ratio: int, request: Nanos, limit: Nanos) -> bool:
 class NamespaceLimits(Frozen):
     container: dict[str, Constraint] = {}
     pod: dict[str, Constraint] = {}
-    defaults: ResourceProperties = msgspec.field(default_factory=ResourceProperties)
+    defaults: ResourceProperties = ResourceProperties()
     quota: frozenset[str] = frozenset()
     """The resources whose limits a ResourceQuota counts. It refuses a pod without them."""
 

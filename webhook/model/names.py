@@ -1,30 +1,31 @@
 """Our labels and annotations, and the kinds of resource."""
 
 from collections.abc import Mapping
+from typing import Final
 
 from webhook.resources import ONE
 
-PREFIX = "nodeshare.io/"
-ORIGINAL_PREFIX = "node-specific-sizing.manomano.tech/"
-LABEL = PREFIX + "enabled"
-ORIGINAL_LABEL = ORIGINAL_PREFIX + "enabled"
-TIER = PREFIX + "tier"
-STATUS = PREFIX + "status"
-DECLARED = PREFIX + "declared"
-MIRROR = "kubernetes.io/config.mirror"
-VPA_UPDATES = "vpaUpdates"
+PREFIX: Final = "nodeshare.io/"
+ORIGINAL_PREFIX: Final = "node-specific-sizing.manomano.tech/"
+LABEL: Final = PREFIX + "enabled"
+ORIGINAL_LABEL: Final = ORIGINAL_PREFIX + "enabled"
+TIER: Final = PREFIX + "tier"
+STATUS: Final = PREFIX + "status"
+DECLARED: Final = PREFIX + "declared"
+MIRROR: Final = "kubernetes.io/config.mirror"
+VPA_UPDATES: Final = "vpaUpdates"
 
-CPU = "cpu"
-MEMORY = "memory"
-STORAGE = "ephemeral-storage"
-HUGE_PAGES = "hugepages-"
-CLUSTER_NODES = "cluster-nodes"  # only after `per`
-VCUDA_CORE = "tencent.com/vcuda-core"
-VCUDA_MEMORY = "tencent.com/vcuda-memory"
+CPU: Final = "cpu"
+MEMORY: Final = "memory"
+STORAGE: Final = "ephemeral-storage"
+HUGE_PAGES: Final = "hugepages-"
+CLUSTER_NODES: Final = "cluster-nodes"  # only after `per`
+VCUDA_CORE: Final = "tencent.com/vcuda-core"
+VCUDA_MEMORY: Final = "tencent.com/vcuda-memory"
 CORES_PER_CARD = 100
 CARD = CORES_PER_CARD * ONE  # in nanos of `VCUDA_CORE`
 
-OVERCOMMITTED = (CPU, MEMORY, STORAGE)
+OVERCOMMITTED: Final = (CPU, MEMORY, STORAGE)
 """The resources whose request may differ from their limit."""
 
 _CHOICES = {"true": True, "false": False}

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from enum import StrEnum
+from typing import Final
 
 from msgspec.structs import replace
 
@@ -21,7 +22,7 @@ from webhook.resources import (
     parse_quantity,
 )
 
-POD_LEVEL = "(pod)"
+POD_LEVEL: Final = "(pod)"
 """The name of `spec.resources` among the containers' names, which cannot hold a bracket."""
 
 Sizes = dict[str, ResourceProperties]
@@ -30,7 +31,7 @@ Sizes = dict[str, ResourceProperties]
 Holder = tuple[str, Resources | None, int, Place]
 """Something in a pod that holds resources: its name, what it holds, and where it stands."""
 
-_QOS_KEYS = [((REQUESTS, resource), (LIMITS, resource)) for resource in (CPU, MEMORY)]
+_QOS_KEYS: Final = [((REQUESTS, resource), (LIMITS, resource)) for resource in (CPU, MEMORY)]
 
 
 class Qos(StrEnum):

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import msgspec
-
 from webhook.model.names import CPU, HUGE_PAGES, MEMORY, OVERCOMMITTED
 from webhook.model.nodes import POD_SLOTS
 from webhook.model.objects import PodSpec, Requirement, ResourceList, ResourceQuota, ScopeRequirement
@@ -63,7 +61,7 @@ class Quota(Frozen):
 class QuotaRoom(Frozen):
     """What a namespace's quotas leave one pod."""
 
-    most: ResourceProperties = msgspec.field(default_factory=ResourceProperties)
+    most: ResourceProperties = ResourceProperties()
     """The pod's highest totals. They may be below declared, which a pod can always keep."""
     names: dict[Key, str] = {}
     """The quota behind each key of `most`."""

@@ -1,7 +1,5 @@
 """The room that a pod's node and its namespace's quotas leave for it."""
 
-import msgspec
-
 from webhook.model.accounts import Account, NodeAccounts
 from webhook.model.karpenter import DAEMON_SET, LAUNCH_SECONDS, NODE_POOL
 from webhook.model.nodes import POD_SLOTS, Node
@@ -19,7 +17,7 @@ class Room(Frozen):
     node: ResourceProperties | None = None
     """The node's room. None where there is no node yet, or its pods are not known."""
     quota: QuotaRoom = QuotaRoom()
-    ceiling: ResourceProperties = msgspec.field(default_factory=ResourceProperties)
+    ceiling: ResourceProperties = ResourceProperties()
     """The highest requests on a node that Karpenter has just launched. They may be below declared."""
 
 

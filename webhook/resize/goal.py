@@ -100,7 +100,7 @@ def _without_settings(pod: LivePod, state: ClusterState) -> Goal | None:
     node, limits = state.nodes.get(target_node(pod.spec)), state.limits(meta.namespace)
     if node is None and pod.spec.node_name:
         holds = {Hold.NO_NODE: pod.spec.node_name}
-        return Goal(pod, node, limits, current, declared, record, record, current, holds)
+        return Goal(pod, None, limits, current, declared, record, record, current, holds)
     goal = Goal(pod, node, limits, current, declared, record, replace(record, settings=""), declared)
     return _after_removal(goal, state)
 

@@ -1,6 +1,6 @@
 """Exact quantities and the algebra over them. docs/algebra.md is the reference."""
 
-from webhook.resources.algebra import AlgebraError, Key, ResourceProperties
+from webhook.resources.algebra import Key, ResourceProperties
 from webhook.resources.binding import (
     LIMITS,
     POD_MAXIMUM,
@@ -14,6 +14,7 @@ from webhook.resources.binding import (
     property_json_path,
     resources_json_path,
 )
+from webhook.resources.errors import AlgebraError, QuantityError, QuantityTooLargeError
 from webhook.resources.frozen import Frozen
 from webhook.resources.quantity import (
     LARGEST,
@@ -23,8 +24,6 @@ from webhook.resources.quantity import (
     TOO_LARGE,
     Nanos,
     Quantity,
-    QuantityError,
-    QuantityTooLargeError,
     exact,
     format_fraction,
     format_quantity,

@@ -13,15 +13,12 @@ from webhook.resources.binding import (
     Kind,
     Property,
 )
+from webhook.resources.errors import AlgebraError
 from webhook.resources.quantity import ONE, Nanos, Quantity, exact, parse_fraction, parse_quantity, round_down
 
 Key = tuple[Property, str]
 
 _NO_KEYS: Final[frozenset[Key]] = frozenset()
-
-
-class AlgebraError(ArithmeticError):
-    """The operation has no result for these operands."""
 
 
 class ResourceProperties:

@@ -7,20 +7,23 @@ every quantity is a plain integer, and only a division ever needs a `Fraction`.
 import re
 from fractions import Fraction
 from functools import lru_cache
+from typing import Final
+
+from webhook.resources.errors import QuantityError, QuantityTooLargeError
 
 Nanos = int | Fraction
 Quantity = str | int | float
 """A quantity as a manifest spells it: YAML makes a number of an unquoted `0.5`."""
 
-ONE = 10**9
-MILLI = 10**6
-MEBI = 2**20 * ONE
+ONE: Final = 10**9
+MILLI: Final = 10**6
+MEBI: Final = 2**20 * ONE
 
 MAX_LENGTH = 64
 MAX_DIGITS = 30  # before the point; the API server's own arithmetic ends at 19
 TOO_LARGE: int = 10**MAX_DIGITS * ONE
 _BYTES = ("memory", "ephemeral-storage", "hugepages-")
-LARGEST = (2**63 - 1) * ONE  # the API server counts in 64 bits, and caps binary spellings here
+LARGEST: Final = (2**63 - 1) * ONE  # the API server counts in 64 bits, and caps binary spellings here
 
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _BINARY = {"Ki": 10, "Mi": 20, "Gi": 30, "Ti": 40, "Pi": 50, "Ei": 60}
@@ -29,14 +32,6 @@ _DECIMAL_SUFFIXES, _BINARY_SUFFIXES = list(_DECIMAL), ["", *_BINARY]
 _NUMBER = r"(?=\.?[0-9])([0-9]*)\.?([0-9]*)"
 _QUANTITY = re.compile(rf"([+-]?){_NUMBER}(?:([KMGTPE]i|[numkMGTPE]?)|[eE]([+-]?[0-9]+))")
 _FRACTION = re.compile(rf"\+?{_NUMBER}(?:[eE]([+-]?[0-9]{{1,2}}))?(?:\s*(%)|\s*/\s*([0-9]+))?")
-
-
-class QuantityError(ValueError):
-    """The text is not a quantity or a fraction."""
-
-
-class QuantityTooLargeError(QuantityError):
-    """Past our limits. The API server takes a quantity of any size, so this is no slip in a file."""
 
 
 def quoted(text: object, width: int = 48) -> str:

@@ -13,7 +13,7 @@ from webhook.resources import LIMITS, REQUESTS, Property
 MAX_KEY_LENGTH = 320  # an annotation's key is a prefix of 253, a slash and a name of 63
 
 
-class SettingError(ValueError):
+class SettingError(Exception):
     """The message names the cause and, where there is one, the likely fix."""
 
 

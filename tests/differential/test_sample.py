@@ -1,0 +1,12 @@
+"""The sample holds the sizes that 0.1.0 gave. A change to one of them needs a line in the changelog."""
+
+import json
+
+from tests.differential import cases
+from tests.differential.__main__ import SAMPLE
+
+
+def test_generated_pods_get_the_sizes_that_0_1_0_gave_them():
+    expected = {each["seed"]: each["sizes"] for each in map(json.loads, SAMPLE.read_text().splitlines())}
+    assert len(expected) > 400
+    assert {seed: cases.answer(cases.case(seed))[0]["sizes"] for seed in expected} == expected
