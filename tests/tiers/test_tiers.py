@@ -10,6 +10,7 @@ import yaml
 from typer.testing import CliRunner
 
 from tests import builders
+from tests.console import console_examples, run_example
 from tests.karpenter.fleet import CATALOGUE, CORES, INSTANCE_TYPE, agents
 from tests.reports.objects import container, node, nodeshare, obj, pod, policy, save, workload
 from webhook.cli import application
@@ -280,3 +281,10 @@ def test_it_reads_stdin_and_needs_no_cluster_with_nodes_of_its_own():
 
     assert done.stdout.startswith("---\n# é\n")
     assert cpu_by_cores(list(yaml.safe_load_all(done.stdout))[1:], 4, 64) == ["40m", "640m"]
+
+
+def test_the_pages_examples_are_real():
+    (plan, row), (tiers, summary) = console_examples("autoscalers.md")
+
+    assert row.removeprefix("...\n").removesuffix("...\n") in run_example(plan).stdout
+    assert run_example(tiers.removesuffix(" > tiers.yaml")).stderr == summary
