@@ -14,6 +14,7 @@ import typer
 
 from webhook.cli.audit import audit
 from webhook.cli.demo import demo
+from webhook.cli.explain import explain
 from webhook.cli.gpus import gpus
 from webhook.cli.nodes import nodes
 from webhook.cli.output import warn
@@ -25,7 +26,7 @@ from webhook.cli.tiers import tiers
 from webhook.cli.topology import topology
 from webhook.cluster.errors import ClusterError
 
-COMMANDS = (serve, demo, recommend, plan, tiers, nodes, gpus, topology, rank, audit)
+COMMANDS = (serve, demo, recommend, plan, explain, tiers, nodes, gpus, topology, rank, audit)
 
 _SHARED_FLAGS = ("--kubeconfig", "--context", "--snapshot", "--namespace", "-n", "--output", "-o")
 
