@@ -5,20 +5,21 @@ import signal
 import sys
 import time
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cache, cached_property
 
 from benchmarks import admission, commands, machine, recommend, resizer, reviews, scaling, stages
 from benchmarks.cluster import Cluster
+from benchmarks.population import add_usual_pods
 from benchmarks.table import Table, progress
 
-# In the order of running: `commands` leaves its pods in the shared cluster.
+# In the order of running: `admission` adds to the pods that `commands` reads.
 SECTIONS = {
     "scaling": scaling,
     "stages": stages,
-    "admission": admission,
     "resizer": resizer,
     "commands": commands,
     "recommend": recommend,
+    "admission": admission,
 }
 
 
@@ -27,6 +28,7 @@ class Bench:
 
     def __init__(self, options, stack):
         self.options, self.table, self._stack = options, Table(), stack
+        self.add_usual_pods = cache(lambda: add_usual_pods(self.cluster))
 
     def scaled(self, count):
         return max(round(count * self.options.scale), 3)

@@ -6,21 +6,23 @@ from dataclasses import replace
 from statistics import median
 from types import SimpleNamespace
 
-from benchmarks import machine, peers
+from benchmarks import machine, neighbours, peers
 from benchmarks.cluster import Cluster, Heartbeats, in_parallel
 from benchmarks.load import Connection, paced, percentile
+from benchmarks.pods import pod_of
+from benchmarks.population import MOST_PER_NODE, PodChurn, add_more_pods
 from benchmarks.reviews import Series
 from benchmarks.rounds import Contender, Floor, Opa, ratio, take_turns
 from benchmarks.table import progress, require
-from benchmarks.workloads import NAMESPACE, USUAL
+from benchmarks.workloads import NAMESPACE, SERVICES, USUAL, service_workload
 from tests import builders
 from tests.e2e.processes import eventually
 from tests.e2e.proxy import Proxy
 
-PARTS = ("throughput", "policies", "churn", "latency")
+PARTS = ("throughput", "policies", "churn", "latency", "neighbours", "scheduler")
 POLICIES = 1000
 REQUESTS = "apiserver_request_total"
-HEARTBEATS, PACE = 100, 1000  # a second
+HEARTBEATS, POD_CHANGES, PACE = 100, 200, 1000  # a second
 SHARE, MS = "{:.2f}", "{:.1f} ms"
 
 
@@ -31,24 +33,34 @@ def run(bench):
         crowded = stack.enter_context(_among_policies()) if "policies" in parts else None
         cluster, small, recorded = bench.cluster, bench.small_cluster, bench.recorded
         rollout = Series(recorded["DaemonSet"], cluster.nodes)
+        bench.add_usual_pods()
+        add_more_pods(cluster)
+        scheduler_mib = _scheduler_mib(cluster) if "scheduler" in parts else None
         if crowded:
             progress("waiting for the policies' status")
             eventually(
                 lambda: all("status" in each for each in crowded.cluster.list("sizingpolicies")), 300, 2
             )
             stack.enter_context(crowded.cluster.off_the_server_core())
-        for each in (small, cluster):
-            stack.enter_context(each.off_the_server_core())
-        ready_seconds = [_seconds_to_ready(cluster) for _ in range(min(bench.options.rounds, 3))]
         # The proxy is there to cut the watches.
         proxy = stack.enter_context(Proxy(cluster.port))
-        replica = stack.enter_context(cluster.replica(api_port=proxy.port)).wait_ready()
-        idle_mib = machine.resident_mib(replica.pid)
+        for each in (small, cluster):
+            stack.enter_context(each.off_the_server_core())
+        progress("starting a replica")
+        started = time.monotonic()
+        replica = stack.enter_context(cluster.replica(api_port=proxy.port))
+        eventually(replica.is_ready, 600, 0.2, "the replica is ready")
+        ready_seconds, ready_cpu = time.monotonic() - started, machine.cpu_seconds(replica.pid)
+        pods, ready_mib = _cached(replica, "pods"), machine.resident_mib(replica.pid)
+        require(pods == cluster.nodes * MOST_PER_NODE, f"ready with {pods} pods")
+        _wait_until_idle(replica)
         with Connection(replica.port) as connection:
             floor = stack.enter_context(peers.floor(cluster, connection.ask(rollout.body(0))))
         few = stack.enter_context(small.replica()).wait_ready()
 
-        bench.table.heading(f"admission: {cluster.nodes:,} nodes, a review of {len(rollout.body(0)):,} bytes")
+        bench.table.heading(
+            f"admission: {cluster.nodes:,} nodes, {pods:,.0f} pods, reviews of {len(rollout.body(0)):,} bytes"
+        )
         if "throughput" in parts:
             _throughput(bench, rollout, replica, few, floor)
         if crowded:
@@ -58,20 +70,48 @@ def run(bench):
         if "latency" in parts:
             _latency(bench, rollout, replica, floor)
             _relist(bench, rollout, replica, proxy)
-        note = f"{idle_mib:.0f} MiB when ready"
-        bench.table.row("peak memory", machine.peak_mib(replica.pid), "{:.0f} MiB", most=90, note=note)
-        note = ", ".join(f"{each:.2f}" for each in ready_seconds)
-        bench.table.row("time to ready", median(ready_seconds), "{:.2f} s", most=3, note=note)
+        if "neighbours" in parts:
+            neighbours.run(bench, rollout, replica)
+        row, mib = bench.table.row, machine.peak_mib(replica.pid)
+        row("peak memory", mib, "{:.0f} MiB", most=200, note=f"{ready_mib:.0f} MiB when ready")
+        if scheduler_mib:
+            note = f"{scheduler_mib:,.0f} MiB"
+            row("peak memory ÷ kube-scheduler's", mib / scheduler_mib, "{:.3f}", most=0.125, note=note)
+        row(
+            "time to ready", ready_seconds, "{:.1f} s", most=45, note=f"{ready_cpu:.1f} s of its own CPU time"
+        )
 
 
-def _seconds_to_ready(cluster):
-    with cluster.replica() as replica:
-        started = time.monotonic()
-        replica.wait_ready()
-        seconds = time.monotonic() - started
-        cached = replica.metric("nodeshare_cache_objects", resource="nodes")
-        require(cached == cluster.nodes, f"ready with {cached} nodes")
-        return seconds
+def _cached(replica, resource):
+    return replica.metric("nodeshare_cache_objects", resource=resource)
+
+
+def _wait_until_idle(replica):
+    """A new leader first looks at every pod that has opted in."""
+
+    def is_idle():
+        before = machine.cpu_seconds(replica.pid)
+        time.sleep(1)
+        return replica.metric("nodeshare_leader") and machine.cpu_seconds(replica.pid) - before < 0.05
+
+    eventually(is_idle, 300, what="the leader is idle")
+
+
+def _scheduler_mib(cluster):
+    """Its peak, once it has bound one pod."""
+    progress("starting kube-scheduler")
+    pod = pod_of(service_workload("unbound", small=True), 0, 0)
+    del pod["spec"]["nodeName"]
+    name = cluster.create(pod)["metadata"]["name"]
+    cluster.start_scheduler()
+    scheduler = cluster.processes["kube-scheduler"]
+    eventually(
+        lambda: cluster.get("pods", name, SERVICES)["spec"].get("nodeName"), 600, 0.5, "it binds a pod"
+    )
+    mib = machine.peak_mib(scheduler.pid)
+    scheduler.kill()
+    cluster.delete("pods", name, SERVICES)
+    return mib
 
 
 def _throughput(bench, series, replica, few, floor_server):
@@ -146,16 +186,16 @@ def _policy(number):
 
 
 def _churn(bench, series, replica, floor_server):
-    reached = []
+    reached, pods = [], PodChurn(bench.cluster, POD_CHANGES)
 
     @contextmanager
-    def heartbeats():
-        with Heartbeats(bench.cluster, HEARTBEATS, bench.options.seconds + 5) as beats:
+    def changes():
+        with Heartbeats(bench.cluster, HEARTBEATS, bench.options.seconds + 5) as beats, pods:
             yield
-        reached.append(beats.reached)
+        reached.append((beats.reached, pods.reached))
 
     def both(kind, server, series):
-        return kind(server, series), kind(server, series, heartbeats)
+        return kind(server, series), kind(server, series, changes)
 
     pairs = {
         "floor": both(Floor, floor_server, series),
@@ -165,7 +205,9 @@ def _churn(bench, series, replica, floor_server):
     }
     take_turns([each for pair in pairs.values() for each in pair], bench.options)
     row, (quiet_floor, floor) = bench.table.row, pairs.pop("floor")
-    row("churn: status reports", median(reached), "{:.0f}/s", least=0.95 * HEARTBEATS)
+    reports, pod_changes = map(median, zip(*reached, strict=True))
+    row("churn: nodes' status reports", reports, "{:.0f}/s", least=0.95 * HEARTBEATS)
+    row("churn: pods that come or go", pod_changes, "{:.0f}/s", least=0.95 * POD_CHANGES)
     row("churn: floor ÷ floor without", ratio(floor, quiet_floor), SHARE, note=floor)
     for name, (quiet, ours) in pairs.items():
         kept = ratio(ours, floor) / ratio(quiet, quiet_floor)
@@ -188,19 +230,24 @@ def _latency(bench, series, replica, floor):
 
 
 def _relist(bench, series, replica, proxy):
-    """The watches are cut, and a node that was added meanwhile shows when the replica has caught up."""
+    """The watches are cut until they cannot be resumed. The replica has caught up when it watches again."""
     cluster = bench.cluster
-    pages = cluster.metric(REQUESTS, verb="LIST", resource="nodes")
-    with paced(replica.port, series, PACE, 90) as latencies:
-        proxy.sending.clear()
+
+    def pages():
+        return cluster.metric(REQUESTS, verb="LIST", resource="pods")
+
+    def age():
+        return replica.metric("nodeshare_cache_age_seconds", resource="pods")
+
+    before, backends = pages(), proxy.backends
+    with paced(replica.port, series, PACE, 300) as latencies:
+        proxy.backends = []
         proxy.cut()
-        cluster.add_node("the-last-by-name", {"cpu": "64", "memory": "256Gi"})
-        proxy.sending.set()
         eventually(
-            lambda: replica.metric("nodeshare_cache_objects", resource="nodes") > cluster.nodes, 80, 0.5
+            lambda: '"pods", "next": "relist"' in replica.log(), 60, 0.5, "the pods' watch is given up"
         )
-    cluster.delete("nodes", "the-last-by-name")
-    pages = cluster.metric(REQUESTS, verb="LIST", resource="nodes") - pages
-    require(pages, "the cut caused no relist")
-    note = f"p99 {percentile(latencies, 0.99):.1f}, {pages:.0f} pages, {len(latencies):,} reviews"
+        proxy.backends, stale = backends, age()
+        eventually(lambda: age() < stale, 280, 0.5, "the pods are listed again")
+    require(pages() > before, "the cut caused no relist")
+    note = f"p99 {percentile(latencies, 0.99):.1f}, {pages() - before:.0f} pages, {len(latencies):,} reviews"
     bench.table.row("longest request during a relist", latencies[-1], MS, most=50, note=note)

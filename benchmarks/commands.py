@@ -8,22 +8,18 @@ from statistics import median
 import msgspec
 
 from benchmarks import fleet
-from benchmarks.pods import run_pods
+from benchmarks.population import USUAL_PER_NODE
 from benchmarks.table import progress, require
 from benchmarks.timed import NODESHARE, timed
 from benchmarks.workloads import (
     NAMESPACE,
     SERVICE_MILLICORES,
-    SERVICES,
     USUAL,
-    agent_workload,
-    service_workload,
     sizes_of,
     units,
 )
 from tests.e2e import tools
 
-PODS_PER_NODE = 10  # the agent, two other DaemonSets, and services
 SECONDS = "{:.2f} s"
 
 
@@ -33,11 +29,10 @@ class _List(msgspec.Struct):
 
 def run(bench):
     cluster, row = bench.cluster, bench.table.row
-    output, pods = cluster.folder / "output", cluster.nodes * PODS_PER_NODE
+    output, pods = cluster.folder / "output", cluster.nodes * USUAL_PER_NODE
     bench.table.heading(f"commands: {cluster.nodes:,} nodes, {pods:,} pods")
     _start_up(bench, output)
-    progress(f"creating {pods:,} pods")
-    _fill(cluster)
+    bench.add_usual_pods()
 
     progress("running kubectl")
     kubeconfig = f"--kubeconfig={cluster.kubeconfig}"
@@ -78,17 +73,8 @@ def _start_up(bench, output):
         bench.table.row(name, seconds, SECONDS, most=most)
 
 
-def _fill(cluster):
-    cluster.add_namespace(SERVICES)
-    nodes = range(cluster.nodes)
-    run_pods(cluster, cluster.create(agent_workload()), nodes)
-    for number in range(1, PODS_PER_NODE):
-        workload = service_workload(f"service-{number}", "DaemonSet" if number < 3 else "ReplicaSet")
-        run_pods(cluster, cluster.create(workload), nodes)
-
-
 def _check_nodes(reports, count):
-    requested = sum(each[0] for each in USUAL.declared) + (PODS_PER_NODE - 1) * SERVICE_MILLICORES
+    requested = sum(each[0] for each in USUAL.declared) + (USUAL_PER_NODE - 1) * SERVICE_MILLICORES
     got = {each["name"]: (units(each["cpu_reqs"], "cpu"), each["allocatable_cpu"]) for each in reports}
     expected = {fleet.node_name(number): (requested, fleet.allocatable(number)[0]) for number in range(count)}
     require(got == expected, "the totals of `nodes` are wrong")

@@ -6,6 +6,7 @@ SHAPES = 600
 _CORES = (2, 4, 8, 16, 32, 48, 64, 96, 128, 192)
 _FAMILIES = {"compute": 2, "general": 4, "memory": 8}  # GiB a core
 _TYPES = [(family, cores) for family in _FAMILIES for cores in _CORES]
+TYPES = len(_TYPES)
 _CONDITIONS = {
     "MemoryPressure": ("False", "KubeletHasSufficientMemory", "kubelet has sufficient memory available"),
     "DiskPressure": ("False", "KubeletHasNoDiskPressure", "kubelet has no disk pressure"),
@@ -25,7 +26,7 @@ def node_name(number):
 
 def allocatable(number):
     """Millicores and KiB. Nodes of one instance type differ a little in memory, as their kernels do."""
-    kernel, index = divmod(number % SHAPES, len(_TYPES))
+    kernel, index = divmod(number % SHAPES, TYPES)
     family, cores = _TYPES[index]
     return cores * 1000 - 60 - 5 * cores, cores * _FAMILIES[family] * 950_000 - 400_000 - 1028 * kernel
 
@@ -40,7 +41,7 @@ def conditions(heartbeat=BOOTED):
 
 def node(number):
     name, identity, zone = node_name(number), digest(number), f"region-1{'abc'[number % 3]}"
-    family, cores = _TYPES[number % len(_TYPES)]
+    family, cores = _TYPES[number % TYPES]
     millicores, kib = allocatable(number)
     address = f"10.{number >> 16}.{number >> 8 & 255}.{number & 255}"
     shared = {"hugepages-1Gi": "0", "hugepages-2Mi": "0", "pods": "110"}

@@ -40,22 +40,21 @@ def running(pod):
     return status | {"conditions": conditions, "startTime": fleet.BOOTED, "podIP": "10.128.0.1"}
 
 
-def run_pods(cluster, workload, nodes):
-    """One running pod of the workload on each of these nodes, which are numbers.
+def run_pods(cluster, workload, nodes, first=None):
+    """One running pod of the workload on each of these nodes, which are numbers. `first` is on the first.
 
-    The first goes through the API server. The rest are copies of what it stored, put into etcd with their
+    That one goes through the API server. The rest are copies of what it stored, put into etcd with their
     own name, UID and node: two calls a pod would take minutes.
     """
     namespace = workload["metadata"]["namespace"]
-    first = cluster.create(pod_of(workload, 0, nodes[0]))
+    first = cluster.create(first or pod_of(workload, nodes[0], nodes[0]))
     name, uid = first["metadata"]["name"], first["metadata"]["uid"]
     cluster.patch("pods/status", name, {"status": running(first)}, namespace)
-    folder = f"/registry/pods/{namespace}/"
-    stored = base64.b64decode(_etcd(cluster, "range", {"key": _base64(folder + name)})["kvs"][0]["value"])
+    [(_, stored)] = stored_pods(cluster, namespace, name, 1)
 
     def put(number):
         # Each text keeps its length, so the protobuf around it stays valid.
-        new_name = f"{name[:-6]}{number:06}"
+        new_name = f"{name[:-6]}{nodes[number]:06}"
         changes = {
             name: new_name,
             uid: str(uuid.uuid4()),
@@ -64,11 +63,11 @@ def run_pods(cluster, workload, nodes):
         value = stored
         for old, new in changes.items():
             value = value.replace(old.encode(), new.encode())
-        return {"requestPut": {"key": _base64(folder + new_name), "value": base64.b64encode(value).decode()}}
+        return put_request(_key(namespace, new_name), value)
 
     def put_batch(start):
         batch = range(start, min(start + _BATCH, len(nodes)))
-        require(_etcd(cluster, "txn", {"success": [*map(put, batch)]})["succeeded"], "etcd refused pods")
+        transact(cluster, [*map(put, batch)])
 
     in_parallel(put_batch, range(1, len(nodes), _BATCH))
     # Version 0 is read from the API server's cache, which must have caught up before anything is timed.
@@ -78,8 +77,26 @@ def run_pods(cluster, workload, nodes):
     )
 
 
-def _base64(text):
-    return base64.b64encode(text.encode()).decode()
+def stored_pods(cluster, namespace, name, count):
+    """The etcd keys and values of so many pods, from this name on."""
+    keys = {"key": _key(namespace, name), "range_end": _key(namespace, "~"), "limit": count}
+    return [(each["key"], base64.b64decode(each["value"])) for each in _etcd(cluster, "range", keys)["kvs"]]
+
+
+def put_request(key, value):
+    return {"requestPut": {"key": key, "value": base64.b64encode(value).decode()}}
+
+
+def delete_request(key):
+    return {"requestDeleteRange": {"key": key}}
+
+
+def transact(cluster, requests):
+    require(_etcd(cluster, "txn", {"success": requests})["succeeded"], "etcd refused pods")
+
+
+def _key(namespace, name):
+    return base64.b64encode(f"/registry/pods/{namespace}/{name}".encode()).decode()
 
 
 def _etcd(cluster, call, body):

@@ -63,7 +63,12 @@ class Series:
         return agent
 
     def expected(self, number):
-        return self.agent(number).sized(*self._basis(number))
+        agent = self.agent(number)
+        if self._pinned:
+            return agent.sized(*fleet.allocatable(number % self.nodes))
+        # With no node yet, each value is as declared, but between those of the smallest and the largest node.
+        containers = zip(agent.declared, *(agent.sized(*each) for each in self._extremes), strict=True)
+        return tuple(tuple(sorted(three)[1] for three in zip(*each, strict=True)) for each in containers)
 
     def fillers(self, number):
         """The texts that go into the holes of `pieces`."""
@@ -119,11 +124,9 @@ class Series:
         return "affinity" in self.recorded["request"]["object"]["spec"]
 
     @cached_property
-    def _smallest(self):
-        return [*map(min, zip(*map(fleet.allocatable, range(self.nodes)), strict=True))]
-
-    def _basis(self, number):
-        return fleet.allocatable(number % self.nodes) if self._pinned else self._smallest
+    def _extremes(self):
+        amounts = list(zip(*map(fleet.allocatable, range(self.nodes)), strict=True))
+        return [*map(min, amounts)], [*map(max, amounts)]
 
 
 class _Response(msgspec.Struct):

@@ -71,11 +71,11 @@ def sizes_of(containers):
     )
 
 
-def service_workload(name, kind="ReplicaSet"):
-    """One that is not ours. It requests `SERVICE_MILLICORES`."""
+def service_workload(name, kind="ReplicaSet", small=False):
+    """One that is not ours. It requests `SERVICE_MILLICORES`, unless it is small."""
     env = [{"name": f"OPTION_{number}", "value": f"value-{number}"} for number in range(6)]
     probe = {"httpGet": {"path": "/ready", "port": 8080}}
-    requests = f"cpu={SERVICE_MILLICORES}m memory=128Mi"
+    requests = "cpu=10m memory=16Mi" if small else f"cpu={SERVICE_MILLICORES}m memory=128Mi"
     container = builders.container("app", requests, "memory=256Mi", env=env, readinessProbe=probe)
     template = builders.pod({}, container, node=None, labels={"team": name[-1]})
     return builders.workload(template, kind, name, namespace=SERVICES)

@@ -1,1 +1,1 @@
-"""`make soak`: a long mix of reviews while nodes change, watches fail and clients misbehave."""
+"""`make soak`: a long mix of reviews while nodes and pods change, watches fail and clients misbehave."""

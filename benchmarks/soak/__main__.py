@@ -15,6 +15,7 @@ from benchmarks.pods import pod_of
 from benchmarks.soak import nuisance
 from benchmarks.soak.clock import Clock
 from benchmarks.soak.faults import Churn, WatchFaults
+from benchmarks.soak.rollouts import run_rollouts
 from benchmarks.soak.traffic import BATCH, Traffic
 from benchmarks.table import Table, progress, require
 from benchmarks.workloads import NAMESPACE, USUAL, agent_workload, sizes_of
@@ -22,7 +23,7 @@ from tests import builders
 from tests.e2e.proxy import Proxy
 from tests.e2e.replica import is_called, route
 
-NODES = 1000  # that never change; `WatchFaults` changes one more
+NODES = 1000  # that never change; `WatchFaults` changes two more
 CLIENTS, HEARTBEATS = 8, 10
 MOST_GROWTH_MIB = 4  # between the second and the last quarter: at a million reviews, 8 bytes each
 MOST_NEW_FILES = 10
@@ -33,7 +34,7 @@ def soak(count, seconds):
         recorded = reviews.record(small)
     with ExitStack() as stack:
         # Without its watch cache, the API server passes etcd's compactions on to watchers.
-        cluster = stack.enter_context(Cluster(NODES + 1, apiserver_flags=["--watch-cache-sizes=nodes#0"]))
+        cluster = stack.enter_context(Cluster(NODES + 2, apiserver_flags=["--watch-cache-sizes=nodes#0"]))
         cluster.create(builders.policy(USUAL.settings(), namespace=NAMESPACE))
         proxy = stack.enter_context(Proxy(cluster.port))
         replica = stack.enter_context(cluster.replica(api_port=proxy.port))
@@ -60,13 +61,14 @@ def _load(cluster, proxy, replica, recorded, count, seconds):
         return traffic.send_batch(start, min(start + BATCH, count))
 
     with (
-        ThreadPoolExecutor(6) as others,
+        ThreadPoolExecutor(7) as others,
         ThreadPoolExecutor(CLIENTS) as clients,
         Heartbeats(cluster, HEARTBEATS, seconds),
     ):
         try:
             faults = others.submit(WatchFaults(cluster, proxy, replica, recorded).run, clock)
             beside = [faults, others.submit(churn.run, clock), others.submit(_create_pods, clock, cluster)]
+            beside.append(others.submit(run_rollouts, clock, cluster, NODES))
             for client in (nuisance.slow_clients, nuisance.broken_connections, nuisance.bad_bodies):
                 beside.append(others.submit(client, clock, replica.port, series))
             for done in clients.map(send_batch, range(0, count, BATCH)):

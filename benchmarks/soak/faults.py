@@ -5,9 +5,11 @@ from collections import Counter
 
 from benchmarks import fleet
 from benchmarks.load import Connection
+from benchmarks.pods import pod_of
 from benchmarks.reviews import Series
 from benchmarks.table import progress
-from benchmarks.workloads import USUAL
+from benchmarks.workloads import NAMESPACE, USUAL
+from tests import builders
 from tests.e2e import tools
 from tests.e2e.processes import eventually
 
@@ -43,11 +45,12 @@ class Churn:
 
 
 class WatchFaults:
-    """During each fault one node changes, and afterwards the replica must size by its new shape."""
+    """During each fault one node changes its shape and another its room. The replica must learn both."""
 
     def __init__(self, cluster, proxy, replica, recorded):
         self._cluster, self._proxy, self._replica = cluster, proxy, replica
-        self._node = self._shape = cluster.nodes - 1  # in the cache from the start, so no live read helps
+        self._node = self._shape = cluster.nodes - 2  # in the cache from the start, so no live read helps
+        self._full_node, self._room = cluster.nodes - 1, None
         self._series = Series(recorded["DaemonSet"], 10**6)
 
     def run(self, clock):
@@ -58,14 +61,14 @@ class WatchFaults:
                 if clock.is_running() or not counts[name]:
                     progress(f"watch fault: {name}")
                     fault()
-                    eventually(self._has_caught_up, CATCH_UP_SECONDS, 0.2, f"a relist after the {name}")
+                    eventually(self._has_caught_up, CATCH_UP_SECONDS, 0.2, f"it catches up after the {name}")
                     self._change()
                     eventually(self._has_caught_up, CATCH_UP_SECONDS, 0.2, f"a watch after the {name}")
                     counts[name] += 1
         return counts
 
     def _cut(self):
-        for _ in range(3):  # the later ones hit the relist
+        for _ in range(3):  # the later ones hit the resumed watch and the relist
             self._proxy.cut()
             time.sleep(0.4)
         self._change()
@@ -93,11 +96,24 @@ class WatchFaults:
     def _change(self):
         self._shape += 1
         reshape(self._cluster, self._node, self._shape)
+        if self._room:
+            self._cluster.delete("pods", f"filler-{self._room:06}", NAMESPACE)
+        self._room = (
+            151 + self._shape % 40
+        )  # millicores: between the agent's minimum and its share of that node
+        cpu = f"cpu={fleet.allocatable(self._full_node)[0] - self._room}m"
+        filler = builders.pod({}, builders.container("app", cpu), node=None, labels={})
+        workload = builders.workload(filler, "ReplicaSet", "filler", namespace=NAMESPACE)
+        self._cluster.create(pod_of(workload, self._room, self._full_node))
 
     def _has_caught_up(self):
         with Connection(self._replica.port) as connection:
             _, got = self._series.read(connection.ask(self._series.body(self._node)))
-        return got == USUAL.sized(*fleet.allocatable(self._shape))
+            _, fitted = self._series.read(connection.ask(self._series.body(self._full_node)))
+        return (
+            got == USUAL.sized(*fleet.allocatable(self._shape))
+            and sum(each[0] for each in fitted) == self._room
+        )
 
     def _age(self):
         return self._replica.metric("nodeshare_cache_age_seconds", resource="nodes")

@@ -13,7 +13,7 @@ MAX_NAMESPACE_BYTES: Final = 2**20
 MAX_POLICY_BYTES: Final = 128 * 2**10
 _MAX_SELECTOR_BYTES: Final = 1024
 
-_TOO_LARGE: Final = f"its spec is larger than {MAX_POLICY_BYTES // 2**10} KiB"
+TOO_LARGE: Final = f"its spec is larger than {MAX_POLICY_BYTES // 2**10} KiB"
 _TOO_MANY: Final = (
     f"the older policies of its namespace use up the limit of {MAX_POLICIES:,} policies "
     f"or {MAX_NAMESPACE_BYTES // 2**20} MiB"
@@ -56,7 +56,7 @@ class Policies(Store[SizingPolicy, PolicySpec]):
         if entry.size <= MAX_POLICY_BYTES:
             insort(self._by_age.setdefault(meta.namespace, []), entry)
         if meta.key not in self._apply_limits(meta.namespace):
-            spec = _over_limit(spec, _TOO_LARGE if entry.size > MAX_POLICY_BYTES else _TOO_MANY)
+            spec = _over_limit(spec, TOO_LARGE if entry.size > MAX_POLICY_BYTES else _TOO_MANY)
         self.missing.discard(meta.key)
         self._set(meta.namespace, meta.name, spec)
 

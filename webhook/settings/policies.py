@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from functools import cached_property
 
+import msgspec
+
 from webhook.model.objects import LabelSelector, OverLimit, Override, PolicySpec
+from webhook.model.policies import MAX_POLICY_BYTES, TOO_LARGE
 from webhook.model.selectors import selects
 from webhook.model.state import ClusterState
 from webhook.resources import quoted
@@ -37,6 +40,10 @@ class Policy:
         spec = self.spec
         if isinstance(spec, OverLimit):
             return [spec.problem]
+        if (
+            len(msgspec.json.encode(spec)) > MAX_POLICY_BYTES
+        ):  # for `/check`: the cache never holds such a spec
+            return [TOO_LARGE]
         problems = dict.fromkeys(_selector_problems(spec.selector, "selector"))
         if len(spec.overrides) > MAX_OVERRIDES:
             return [f"more than {MAX_OVERRIDES} overrides"]
