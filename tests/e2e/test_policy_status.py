@@ -51,6 +51,7 @@ def test_valid_or_not_and_why(plane):
     assert becomes(space, True, True, "Applied")["Valid"]["lastTransitionTime"] == since
     row = plane.kubectl("get", "sizingpolicies", "-n", space.name, "--no-headers").stdout.split()
     assert row[:4] == ["sizes", "True", "True", "Applied"]
+    assert becomes(space, True, True, "Applied")["Converged"]["status"] == "Unknown"
 
 
 def test_shadowed_by_a_policy_that_comes_first(plane):

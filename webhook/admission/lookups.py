@@ -3,16 +3,14 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from typing import Any, Protocol, TypeVar
 
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError, ClusterError
-from webhook.cluster.kinds import NAMESPACES, NODES, PODS
-from webhook.cluster.pods import pods_on
+from webhook.cluster.kinds import NAMESPACES, NODES
 from webhook.model.names import opt_in
 from webhook.model.nodes import Node
-from webhook.model.objects import Pod
 from webhook.telemetry.metrics import LIVE_READS
 from webhook.telemetry.rate import RateLimit
 
@@ -29,23 +27,16 @@ class Lookups(Protocol):
 
     async def node(self, name: str, deadline: float) -> Node | None: ...
     async def is_labelled(self, namespace: str, deadline: float) -> bool | None: ...
-    async def pods_on(self, node: str, deadline: float) -> list[Pod] | None: ...
 
 
 class SnapshotLookups:
-    def __init__(self, pods: Iterable[Pod] = ()) -> None:
-        self._pods: dict[str, list[Pod]] = {}
-        for pod in pods:
-            self._pods.setdefault(pod.spec.node_name, []).append(pod)
+    """A snapshot holds all that there is."""
 
     async def node(self, name: str, deadline: float) -> None:
         return None
 
     async def is_labelled(self, namespace: str, deadline: float) -> bool:
         return False
-
-    async def pods_on(self, node: str, deadline: float) -> list[Pod]:
-        return self._pods.get(node, [])
 
 
 class LiveLookups:
@@ -54,9 +45,7 @@ class LiveLookups:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._running: dict[tuple[str, str], asyncio.Task[Any]] = {}
-        self._limits = {
-            kind.plural: RateLimit(READS_PER_SECOND, READ_BURST) for kind in (NODES, NAMESPACES, PODS)
-        }
+        self._limits = {kind.plural: RateLimit(READS_PER_SECOND, READ_BURST) for kind in (NODES, NAMESPACES)}
         self._log_limit = RateLimit(1, 10)
 
     async def node(self, name: str, deadline: float) -> Node | None:
@@ -70,9 +59,6 @@ class LiveLookups:
             return opt_in((await self._client.get(NAMESPACES, namespace)).metadata.labels)
 
         return await self._shared(NAMESPACES.plural, namespace, read, deadline)
-
-    async def pods_on(self, node: str, deadline: float) -> list[Pod] | None:
-        return await self._shared(PODS.plural, node, lambda: pods_on(self._client, node), deadline)
 
     async def _shared(
         self, resource: str, name: str, read: Callable[[], Awaitable[T]], deadline: float

@@ -20,7 +20,6 @@ from webhook.cluster.kinds import tables
 from webhook.cluster.pods import read_pods
 from webhook.controllers.certificates import Identity, follow_files, keep_secret, use_throwaway
 from webhook.controllers.elected import run_elected
-from webhook.model.objects import Pod
 from webhook.model.state import ClusterState
 from webhook.telemetry.metrics import CACHE_OBJECTS
 
@@ -87,9 +86,8 @@ class Server:
     def _load_snapshots(self) -> Mutator:
         files = Files(self._options.snapshots)
         files.fill(self._state)
-        pods: list[Pod] = []
-        read_pods(files, self._state, pods.append)
-        mutator = Mutator(self._state, SnapshotLookups(pods), self._options.namespace)
+        read_pods(files, self._state)
+        mutator = Mutator(self._state, SnapshotLookups(), self._options.namespace)
         mutator.synced = True
         for kind, table in tables(self._state):
             CACHE_OBJECTS.labels(kind.plural).set(len(table))

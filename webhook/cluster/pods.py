@@ -1,21 +1,11 @@
-"""Queries for pods."""
+"""Reads pods for the commands that need a node's room."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from webhook.cluster.kinds import NOT_TERMINATED, PODS
 from webhook.cluster.source import Source
 from webhook.model.live import LivePod
-from webhook.model.objects import Pod
 from webhook.model.state import ClusterState
-
-if TYPE_CHECKING:
-    from webhook.cluster.client import Client
-
-
-async def pods_on(client: "Client", node: str) -> list[Pod]:
-    # Version 0 is served from the API server's cache, which has an index by node.
-    return await client.list(PODS, query={"fieldSelector": f"spec.nodeName={node}", "resourceVersion": "0"})
 
 
 def read_pods(

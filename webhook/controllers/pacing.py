@@ -7,10 +7,6 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Protocol
 
-from webhook.cluster.retry import back_off as back_off
-from webhook.cluster.retry import is_transient as is_transient
-from webhook.cluster.retry import pause_after as pause_after
-
 SLICE_SECONDS = 0.001  # a review needs a few turns of the loop, and waits this long at each
 
 

@@ -57,7 +57,6 @@ class OptedInPods:
         """Each is called with the key of a kept pod that changed, came or went. Its account is up to date."""
         self.endings: list[Callable[[LivePod], None]] = []
         """Each is called with a kept pod that has just failed or succeeded, before it is dropped."""
-        self.needed = asyncio.Event()
         self.served = True
         # No field selector leaves out the pods that ended: it would make an eviction look like a deletion.
         self.informer = Informer(client, _PODS, self)

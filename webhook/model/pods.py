@@ -1,22 +1,18 @@
 """A pod's sizes, its totals on a node, and its QoS class."""
 
-from collections.abc import Iterable
-from contextlib import suppress
 from enum import StrEnum
 from typing import Final
 
 from msgspec.structs import replace
 
 from webhook.model.names import CPU, MEMORY, is_pod_level
-from webhook.model.nodes import Amounts, Node
-from webhook.model.objects import Container, Meta, Pod, PodSpec, ResourceList, Resources
+from webhook.model.objects import Container, PodSpec, ResourceList, Resources
 from webhook.resources import (
     LIMITS,
     REQUESTS,
     Key,
     Nanos,
     Place,
-    QuantityError,
     ResourceProperties,
     format_quantity,
     parse_quantity,
@@ -156,24 +152,6 @@ def pod_totals(spec: PodSpec, sizes: Sizes) -> ResourceProperties:
         return totals
     limited = {name: text for name, text in spec.overhead.items() if totals.amount((LIMITS, name))}
     return totals + ResourceProperties.from_resources(spec.overhead, limited)
-
-
-def room_for(newcomer: Meta, node: Node, pods: Iterable[Pod]) -> Amounts:
-    """What the node's pods leave of its allocatable. The newcomer's own outgoing pod does not count."""
-    room = dict(node.shape.allocatable)
-    for pod in pods:
-        meta = pod.metadata
-        outgoing = meta.deletion_timestamp and meta.owner and meta.owner == newcomer.owner
-        if outgoing or pod.status.terminated or (meta.uid and meta.uid == newcomer.uid):
-            continue
-        with suppress(QuantityError):  # no kubelet admits a request that is too large to read
-            sizes = {
-                name: ResourceProperties.from_resources(held.requests if held else None)
-                for name, held, _, _ in holders(pod.spec)
-            }
-            for (_, resource), nanos in pod_totals(pod.spec, sizes).nanos.items():
-                room[resource] = room.get(resource, 0) - int(nanos)
-    return room
 
 
 def qos_class(sizes: Sizes) -> Qos:

@@ -1,6 +1,9 @@
 """What sizing knows of a cluster, whether from watches or from files."""
 
+from bisect import bisect_left
 from collections.abc import Hashable, Mapping
+from itertools import accumulate
+from typing import Final
 
 from msgspec.structs import replace
 
@@ -25,6 +28,7 @@ from webhook.model.topology import Numa, Topology
 from webhook.resources import LIMITS
 
 POLICY_CRD = "sizingpolicies.nodeshare.io"
+_NODE_STEPS: Final = list(accumulate(range(80), lambda step, _: step + max(1, step // 4), initial=1))
 
 
 class ClusterState:
@@ -51,10 +55,8 @@ class ClusterState:
     def quotas_in(self, namespace: str) -> tuple[Quota, ...]:
         return tuple(self.quotas.in_namespace(namespace).values())
 
-    def rules_version(self, namespace: str | None = None) -> Hashable:
+    def rules_version(self, namespace: str) -> Hashable:
         """Changes with the namespace's LimitRanges and policies, but not with the use of its quotas."""
-        if namespace is None:
-            return self.limit_ranges.version + self.quotas.version + self.policies.version
         counted = self.quotas.derived(namespace, _counted_limits)
         return self.limit_ranges.version_of(namespace), self.policies.version_of(namespace), counted
 
@@ -72,10 +74,7 @@ class ClusterState:
         count = len(self.nodes)
         if sized_on and 7 * sized_on <= 10 * count <= 11 * sized_on:
             return sized_on
-        step = 1
-        while step < count:
-            step += max(1, step // 4)
-        return step
+        return _NODE_STEPS[bisect_left(_NODE_STEPS, count)]
 
     def opted_in(self, namespace: str, pod_labels: Mapping[str, str]) -> bool:
         choice = opt_in(pod_labels)

@@ -12,10 +12,11 @@ from webhook.model.live import (
     RESIZE_IN_PROGRESS,
     RESIZE_PENDING,
     SCHEDULED,
+    ContainerState,
     LiveMeta,
     LivePod,
 )
-from webhook.model.names import concerns_sizing
+from webhook.model.names import STATUS, concerns_sizing
 from webhook.model.objects import Affinity, OwnerReference, PodSpec
 
 T = TypeVar("T")
@@ -50,7 +51,7 @@ def trimmed_pod(pod: LivePod) -> LivePod:
     annotations = {
         shared(key, str): shared(value, str)
         for key, value in meta.annotations.items()
-        if concerns_sizing(key)
+        if concerns_sizing(key) and key != STATUS
     }
     conditions = tuple(
         replace(each, type=shared(each.type, str), status=shared(each.status, str))
@@ -62,6 +63,7 @@ def trimmed_pod(pod: LivePod) -> LivePod:
             replace(
                 each,
                 name=shared(each.name, str),
+                last_state=shared(each.last_state, ContainerState),
                 resources=shared(each.resources, type(each.resources)),
                 allocated_resources=shared(each.allocated_resources, Any),
             )

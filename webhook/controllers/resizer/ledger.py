@@ -5,6 +5,7 @@ import math
 import time
 
 from webhook.controllers.pods import OptedInPods
+from webhook.controllers.policy_status.progress import Progress
 from webhook.controllers.resizer.aftermath import Aftermath
 from webhook.controllers.resizer.alarms import Alarms
 from webhook.controllers.resizer.cases import Action, Case, Step, next_step
@@ -28,7 +29,12 @@ log = logging.getLogger(__name__)
 
 class Ledger:
     def __init__(
-        self, state: ClusterState, pods: OptedInPods, owners: dict[str, Owner], aftermath: Aftermath
+        self,
+        state: ClusterState,
+        pods: OptedInPods,
+        owners: dict[str, Owner],
+        aftermath: Aftermath,
+        progress: Progress,
     ) -> None:
         self.cases: dict[str, Case] = {}
         self.by_cluster_nodes: dict[int, set[str]] = {}
@@ -37,6 +43,7 @@ class Ledger:
         self._pods = pods
         self._owners = owners
         self._aftermath = aftermath
+        self._progress = progress
         self._urgent: dict[str, float] = {}
         """Steps that need no turn. Unschedulable pods go last, the oldest first."""
         self._with_turns: dict[str, None] = {}
@@ -86,6 +93,7 @@ class Ledger:
         case.owner.waves.set_due(key, due, now)
         self._wave_alarms.set(case.owner.key, case.owner.waves.next_start())
         _count(case, decision.verdict, tuple(decision.holds))
+        self._progress.note(pod.metadata, decision)
         return next_step(case, pod, decision, self._state, now)
 
     def ended(self, pod: LivePod) -> None:
@@ -182,6 +190,7 @@ class Ledger:
         self._withdraw(key, case)
         self._dequeue(key)
         _count(case, Verdict.IGNORED, ())
+        self._progress.drop(key)
         del self.cases[key]
         case.owner.remove_pod(key)
         if not case.owner.pods:

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from webhook.cluster.client import Client
 from webhook.controllers.pacing import Breaks, listening, namespace_of
 from webhook.controllers.pods import OptedInPods
+from webhook.controllers.policy_status.progress import Progress
 from webhook.controllers.resizer.aftermath import Aftermath
 from webhook.controllers.resizer.alarms import sleep_until
 from webhook.controllers.resizer.cases import Case, Step
@@ -26,13 +27,15 @@ MAX_IN_FLIGHT = 8  # keeps that pace at 40 ms a call. Their answers can arrive t
 
 
 class Resizer:
-    def __init__(self, client: Client, state: ClusterState, pods: OptedInPods, namespace: str) -> None:
+    def __init__(
+        self, client: Client, state: ClusterState, pods: OptedInPods, namespace: str, progress: Progress
+    ) -> None:
         """`namespace` is nodeshare's own."""
         self._state = state
         self._pods = pods
         owners: dict[str, Owner] = {}
         self._halts = Halts(client, state, namespace, owners)
-        self._ledger = Ledger(state, pods, owners, Aftermath(self._halts))
+        self._ledger = Ledger(state, pods, owners, Aftermath(self._halts), progress)
         self._steps = Steps(client, state, pods, self._ledger, self._halts)
         self._lenders = Lenders(client, state, pods, self._ledger.cases, self._pod_changed)
         self._changed: set[str] = set()
