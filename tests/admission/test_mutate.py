@@ -135,7 +135,7 @@ def test_an_odd_pod_is_admitted_as_declared(containers, cause):
 
 
 def test_an_internal_error_admits_the_pod_with_a_status_a_warning_and_a_count(monkeypatch):
-    monkeypatch.setattr("webhook.admission.answers.size", None)
+    monkeypatch.setattr("webhook.admission.mutate.target_node", None)
     before = reviews("skipped", "internal-error")
     admitted = Webhook(node()).once(AGENT)
     assert admitted.pod["spec"] == AGENT["spec"]

@@ -145,3 +145,9 @@ def test_members_give_way_before_a_container_with_its_own_keys():
     settings = FIT | {"b/request-cpu": "1"}
     assert admit(agent(settings), tenant("2500m")).requests("cpu") == ["500m", "1"]
     assert admit(agent(settings), tenant("3")).requests("cpu") == ["300m", "700m"]
+
+
+def test_a_full_quota_on_limits_lets_a_request_grow_within_the_declared_limit():
+    declared = pod({"request-cpu": "50%"}, container("a", "cpu=100m", "cpu=1"))
+    sized = admit(declared, quota("limits.cpu=10", "limits.cpu=9"))
+    assert (sized.requests("cpu"), sized.limits("cpu")) == (["1"], ["1"])

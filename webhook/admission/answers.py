@@ -29,6 +29,7 @@ MAX_BYTES: Final = 4 * 2**20
 _ANSWER_BYTES: Final = 1536
 _BYTES_PER_KEY_BYTE: Final = 8
 _BYTES_PER_NODE: Final = 16
+_MAX_SEEN: Final = 512
 
 _pack = msgspec.msgpack.Encoder().encode
 
@@ -47,6 +48,7 @@ class Answers:
     def __init__(self, state: ClusterState) -> None:
         self._state = state
         self._cache: FIFOCache[Hashable, tuple[Any, int]] = FIFOCache(MAX_BYTES, lambda entry: entry[1])
+        self._seen: set[int] = set()
 
     def template(self, pod: Pod, namespace: str, *, has_node: bool) -> Template | None:
         """None for a pod with no settings."""
@@ -75,7 +77,8 @@ class Answers:
             full: Answer = entry[0]
         elif prepared:
             full = answer_for(prepared, size(prepared, node, state))
-            self._remember(key, full, _weight(template))
+            if self._was_seen(template):
+                self._remember(key, full, _weight(template))
         else:
             return None
         room, halted = room_for(state, pod, namespace, node, time.time()), self._is_halted(template, full)
@@ -122,6 +125,14 @@ class Answers:
     def _is_halted(self, template: Template, full: Answer) -> bool:
         halts, meta = self._state.halts, template.pod.metadata
         return find_halt(halts, template.namespace, meta, full.result.settings.digest) is not None
+
+    def _was_seen(self, template: Template) -> bool:
+        """A pod that is one of a kind would only push the others out of the cache."""
+        if len(self._seen) >= _MAX_SEEN:
+            self._seen.clear()
+        seen = hash(template.key) in self._seen
+        self._seen.add(hash(template.key))
+        return seen
 
     def _remember(self, key: Hashable, value: object, weight: int) -> None:
         if weight <= MAX_BYTES // 8:  # or one odd pod would push all others out

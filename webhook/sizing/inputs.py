@@ -31,7 +31,7 @@ class Placement(Frozen):
     settings: Settings
     limits: NamespaceLimits
     node: Node | None
-    basis: Mapping[str, Nanos]
+    basis: Mapping[str, Nanos] = {}
     zones: dict[str, NumaZone] = {}
     """By resource; only those that the pod would otherwise pass."""
     halted: bool = False

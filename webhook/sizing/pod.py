@@ -7,7 +7,7 @@ from webhook.model.names import MIRROR, VPA_UPDATES
 from webhook.model.nodes import Node, NodeShape
 from webhook.model.notes import Note, Reason
 from webhook.model.objects import Pod, PodSpec
-from webhook.model.pods import POD_LEVEL, Sizes, holders, properties_of
+from webhook.model.pods import POD_LEVEL, Sizes, holders, long_running, properties_of
 from webhook.model.record import Record, read_record, recover_declared
 from webhook.model.state import ClusterState
 from webhook.model.topology import Numa
@@ -15,7 +15,8 @@ from webhook.resources import Frozen, QuantityError
 from webhook.settings.layers import Layer, annotation_layer
 from webhook.settings.parse import Settings, bad_settings, parse_settings
 from webhook.settings.policies import Policy, matching_policies
-from webhook.sizing.result import UnsizableError
+from webhook.sizing.inputs import Placement
+from webhook.sizing.result import Result, UnsizableError
 from webhook.sizing.rules import vpa
 from webhook.sizing.rules.pod_level import as_defaulted_first
 
@@ -77,6 +78,15 @@ def prepare(pod: Pod, namespace: str, state: ClusterState) -> PreparedPod | None
         declared = as_defaulted_first(pod.spec, current, declared, record)
     settings = _settings(layer, policy, NO_OVERRIDE)
     return PreparedPod(pod, limits, layer, policy, settings, current, declared, record, obstacle)
+
+
+def placement_of(pod: PreparedPod, settings: Settings, node: Node | None) -> Placement:
+    names = [container.name for container in long_running(pod.pod.spec)]
+    return Placement(pod.pod.spec, names, pod.declared, settings, pod.limits, node)
+
+
+def as_declared(pod: PreparedPod, settings: Settings, notes: tuple[Note, ...]) -> Result:
+    return Result(pod.declared, pod.declared, notes, pod.policy.name if pod.policy else "", settings)
 
 
 def _settings(annotations: Layer, policy: Policy | None, variant: int) -> Settings:

@@ -1,23 +1,21 @@
 """The one sizing function. The numbers in its comments are those of the rules in docs/sizing.md."""
 
-from collections.abc import Mapping
 from typing import Final
 
 from msgspec.structs import replace
 
 from webhook.model.nodes import Amounts, Node
 from webhook.model.notes import Note, Reason
-from webhook.model.pods import POD_LEVEL, Sizes, long_running, pod_totals
+from webhook.model.pods import POD_LEVEL, Sizes, pod_totals
 from webhook.model.room import Room
 from webhook.model.state import ClusterState
-from webhook.resources import Nanos
 from webhook.settings.formulas import Formula
 from webhook.settings.parse import Settings
 from webhook.settings.values import Word
 from webhook.sizing.bounds import numa
 from webhook.sizing.bounds.room import holds
 from webhook.sizing.inputs import Group, Placement
-from webhook.sizing.pod import PreparedPod
+from webhook.sizing.pod import PreparedPod, as_declared, placement_of
 from webhook.sizing.result import (
     MAX_NOTES,
     Result,
@@ -73,17 +71,14 @@ def full_size(
 ) -> tuple[Placement, Result]:
     """Rules 1 to 7. Without a node only bounds alone apply, and `no_node` says why in the notes."""
     settings = pod.settings_on(node)
+    placement = placement_of(pod, settings, node)
     if obstacles := _obstacles(pod, settings, node, no_node):
-        return placement_of(pod, settings, node), as_declared(pod, settings, obstacles)
+        return placement, as_declared(pod, settings, obstacles)
     amounts = basis.node_amounts(settings, node, state) | (amounts or {}) if node else {}
     try:
-        placement = placement_of(
-            pod, settings, node, basis.basis_of(pod, settings, amounts) if node else None
-        )
+        placement = replace(placement, basis=basis.basis_of(pod, settings, amounts) if node else {})
     except UnsizableError as error:
-        return placement_of(pod, settings, node), as_declared(
-            pod, settings, (Note(error.reason, str(error)),)
-        )
+        return placement, as_declared(pod, settings, (Note(error.reason, str(error)),))
     notes = settings.notes + containers.absent_notes(placement.spec, settings)
     start = replace(as_declared(pod, settings, notes), basis=placement.basis, node_amounts=amounts)
     result = _apply_rules(placement, start if node else bounds_alone.without_node(start, no_node))
@@ -92,8 +87,10 @@ def full_size(
     if zones and zones.single_zone and (exceeded := numa.exceeded_zones(placement, result, zones)):
         placement = replace(placement, zones=exceeded)
         result = _apply_rules(placement, start)
-    if not (state.policies.whole and (zones or state.topologies.whole)):
-        result = with_sizes_and_notes(result, result.wanted, _not_listed(result, state))
+    if not state.policies.whole:
+        result = _not_listed(result, "SizingPolicies")
+    if not state.topologies.whole and not zones and numa.could_matter(result):
+        result = _not_listed(result, "NodeResourceTopologies")
     return placement, result
 
 
@@ -108,22 +105,10 @@ def finish(pod: PreparedPod, placement: Placement, result: Result, room: Room | 
         result = replace(shrunk, waits_for_room=shrunk.wanted != result.wanted)
     wanted = result.wanted
     if pod.record:
-        wanted = check.without_invalid_reverts(
-            pod, pod_level.with_late_defaults(placement.spec, wanted, pod.current)
-        )
+        wanted = pod_level.with_late_defaults(placement.spec, wanted, pod.current)
+        wanted = check.without_invalid_reverts(pod, wanted)
     notes = (*result.notes, *qos.notes(pod, wanted)) if result.resources else result.notes
     return replace(result, wanted=wanted, notes=tuple(dict.fromkeys(notes))[:MAX_NOTES])
-
-
-def placement_of(
-    pod: PreparedPod, settings: Settings, node: Node | None, amounts: Mapping[str, Nanos] | None = None
-) -> Placement:
-    names = [container.name for container in long_running(pod.pod.spec)]
-    return Placement(pod.pod.spec, names, pod.declared, settings, pod.limits, node, amounts or {})
-
-
-def as_declared(pod: PreparedPod, settings: Settings, notes: tuple[Note, ...]) -> Result:
-    return Result(pod.declared, pod.declared, notes, pod.policy.name if pod.policy else "", settings)
 
 
 def _obstacles(pod: PreparedPod, settings: Settings, node: Node | None, no_node: str) -> tuple[Note, ...]:
@@ -139,12 +124,9 @@ def _obstacles(pod: PreparedPod, settings: Settings, node: Node | None, no_node:
     return ()
 
 
-def _not_listed(result: Result, state: ClusterState) -> list[Note]:
-    """For an optional kind that cannot be listed, where it could have changed the result."""
-    unknown = [] if state.policies.whole else ["SizingPolicies"]
-    if not state.topologies.whole and numa.could_matter(result):
-        unknown.append("NodeResourceTopologies")
-    return [Note(Reason.NOT_LISTED, f"{kind} cannot be listed, so one may be missed") for kind in unknown]
+def _not_listed(result: Result, kind: str) -> Result:
+    note = Note(Reason.NOT_LISTED, f"{kind} cannot be listed, so one may be missed")
+    return with_sizes_and_notes(result, result.wanted, [note])
 
 
 def _apply_rules(placement: Placement, result: Result) -> Result:

@@ -2,7 +2,7 @@
 
 from webhook.model.notes import Reason
 from webhook.model.room import Room
-from webhook.resources import LIMITS, REQUESTS, Key, ResourceProperties
+from webhook.resources import REQUESTS, Key, ResourceProperties
 from webhook.sizing.bounds.bound import Bound
 from webhook.sizing.result import Result
 
@@ -15,11 +15,9 @@ def on_total(room: Room, key: Key) -> list[Bound]:
     if key in room.ceiling:
         source = "while Karpenter's new node waits for its pods"
         found.append(Bound(Reason.KARPENTER, source, None, room.ceiling.amount(key)))
-    # A request raises its limit with it, so a quota on limits bounds the request too.
-    for counted in dict.fromkeys([key, (LIMITS, key[1])]) if room.quota.most else ():
-        if counted in room.quota.most:
-            source = f"to leave the last fifth of ResourceQuota {room.quota.names.get(counted, '')}".rstrip()
-            found.append(Bound(Reason.QUOTA, source, None, room.quota.most.amount(counted)))
+    if key in room.quota.most:
+        source = f"to leave the last fifth of ResourceQuota {room.quota.names.get(key, '')}".rstrip()
+        found.append(Bound(Reason.QUOTA, source, None, room.quota.most.amount(key)))
     return found
 
 

@@ -6,8 +6,9 @@ from webhook.model.names import MEMORY
 from webhook.model.notes import Note, Reason
 from webhook.model.pods import POD_LEVEL, Sizes
 from webhook.model.validation import grain
-from webhook.resources import LIMITS, MEBI, REQUESTS, Nanos, format_quantity, round_down, round_up
+from webhook.resources import LIMITS, MEBI, REQUESTS, Key, Nanos, format_quantity, round_down, round_up
 from webhook.sizing import bounds
+from webhook.sizing.bounds.bound import Bound
 from webhook.sizing.inputs import Group, Placement
 from webhook.sizing.result import UnsizableError
 from webhook.sizing.rules.repairs import sized_to
@@ -21,7 +22,8 @@ def split_budget(
     """Each container with a weight gets its share."""
     key = group.rule.key
     side, resource = key
-    floors = [floor_of(placement, group, sizes, name, unit) // unit for name in group.weights]
+    bounded = {name: bounds.on_container(placement, group, sizes, name, unit) for name in group.weights}
+    floors = [_floor(placement, key, sizes, name, each, unit) // unit for name, each in bounded.items()]
     shares = split(budget // unit, list(group.weights.values()), floors)
     notes = []
     if (total := sum(shares) * unit) > budget and POD_LEVEL not in group.sharing:
@@ -33,9 +35,11 @@ def split_budget(
         )
     changed = sizes.copy()
     for index, name in enumerate(group.weights):
-        share, more = _below_ceilings(placement, group, sizes, name, shares[index] * unit, unit)
+        share = shares[index] * unit
+        if bounded[name]:
+            share, more = _below_ceilings(placement, group, sizes, name, bounded[name], share, unit)
+            notes += more
         changed[name] = sized_to(sizes[name], key, share)
-        notes += more
     return changed, notes
 
 
@@ -57,14 +61,18 @@ def split(total: int, weights: list[Nanos], floors: list[int]) -> list[int]:
 
 def floor_of(placement: Placement, group: Group, sizes: Sizes, name: str, unit: int) -> int:
     """The least that one container may get: a multiple of `unit`, and not 0."""
-    key = group.rule.key
+    bounded = bounds.on_container(placement, group, sizes, name, unit)
+    return _floor(placement, group.rule.key, sizes, name, bounded, unit)
+
+
+def _floor(placement: Placement, key: Key, sizes: Sizes, name: str, bounded: list[Bound], unit: int) -> int:
     floor: Nanos = 1
     if key[0] is LIMITS:
         floor = sizes[name].amount((REQUESTS, key[1])) or 1
         if key[1] == MEMORY and floor < MEMORY_LIMIT_FLOOR:
             declared = placement.declared[name].amount(key) or MEMORY_LIMIT_FLOOR
             floor = max(floor, min(declared, MEMORY_LIMIT_FLOOR))
-    for bound in bounds.on_container(placement, group, sizes, name, unit):
+    for bound in bounded:
         floor = max(floor, bound.floor or 0)
     return round_up(floor, unit)
 
@@ -86,13 +94,13 @@ def _largest_remainder(total: int, weights: list[Nanos]) -> list[int]:
 
 
 def _below_ceilings(
-    placement: Placement, group: Group, sizes: Sizes, name: str, share: int, unit: int
+    placement: Placement, group: Group, sizes: Sizes, name: str, bounded: list[Bound], share: int, unit: int
 ) -> tuple[int, list[Note]]:
     """What a ceiling cuts goes to no one."""
     side, resource = group.rule.key
     notes = []
     ceilings = []
-    for bound in bounds.on_container(placement, group, sizes, name, unit):
+    for bound in bounded:
         if bound.floor and bound.source and share - unit < bound.floor <= share:
             notes.append(Note(bound.reason, f"{resource} {side} are held at {bound.source}", resource))
         if bound.ceiling is not None and bound.ceiling < share:

@@ -11,10 +11,10 @@ from webhook.model.room import Room, fits, node_room
 from webhook.model.state import ClusterState
 from webhook.resources import LIMITS, REQUESTS, TOO_LARGE, Frozen, Key, Nanos, ResourceProperties
 from webhook.sizing.inputs import Placement
-from webhook.sizing.pod import PreparedPod
+from webhook.sizing.pod import PreparedPod, as_declared, placement_of
 from webhook.sizing.result import Result, UnsizableError
 from webhook.sizing.rules import repairs
-from webhook.sizing.size import as_declared, finish, full_size, placement_of, whole_pod_passes
+from webhook.sizing.size import finish, full_size, whole_pod_passes
 from webhook.sizing.without_node.candidates import Selection, extreme_results, select
 
 
