@@ -1,6 +1,7 @@
 """`make bench ARGS="SECTION..."`. A missed target is a line of the table; a wrong result is a failure."""
 
 import argparse
+import platform
 import signal
 import sys
 import time
@@ -11,6 +12,7 @@ from benchmarks import admission, commands, machine, recommend, resizer, reviews
 from benchmarks.cluster import Cluster
 from benchmarks.population import add_usual_pods
 from benchmarks.table import Table, progress
+from webhook.model import room
 
 # In the order of running: `admission` adds to the pods that `commands` reads.
 SECTIONS = {
@@ -61,6 +63,8 @@ def main():
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the servers are stopped
     with ExitStack() as stack:
         bench = Bench(options, stack)
+        build = "pure Python" if room.__file__.endswith(".py") else "compiled by mypyc"
+        bench.table.heading(f"nodeshare on Python {platform.python_version()}, {build}")
         for name, section in SECTIONS.items():
             if name in options.sections or not options.sections:
                 started = time.monotonic()

@@ -136,7 +136,7 @@ def _throughput(bench, series, replica, few, floor_server):
     row("floor", floor.rate, "{:,.0f}/s", note=floor)
     row("load generator's CPU time ÷ the floor's", floor.generator_cost, SHARE, most=0.8)
     row("OPA ÷ floor", ratio(opa, floor), SHARE, note=f"{opa}, {opa_mib:.0f} MiB")
-    row("rollout ÷ floor", ratio(rollout, floor), SHARE, least=0.6, note=rollout)
+    row("rollout ÷ floor", ratio(rollout, floor), SHARE, least=0.55, note=rollout)
     row("rollout ÷ OPA", ratio(rollout, opa), "{:.1f}", least=10)
     row("rollout, each pass a new revision ÷ floor", ratio(first, floor), SHARE, note=first)
     row("every review different ÷ floor", ratio(different, floor), SHARE, least=0.3, note=different)

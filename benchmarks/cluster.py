@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from benchmarks import fleet, machine
 from benchmarks.table import progress
@@ -48,7 +49,7 @@ class Cluster(ControlPlane):
     def replica(self, **options):
         """`serve` with its default settings, on the server's core."""
         with machine.on_cores(machine.SERVER_CORE):
-            return Replica(self, **options)
+            return Replica(self, env={"PYTHONPATH": str(Path(__file__).with_name("in_pod"))}, **options)
 
     @contextmanager
     def off_the_server_core(self):

@@ -1,6 +1,7 @@
 """Figures beside their targets, printed as they are measured."""
 
 import sys
+import time
 
 
 class WrongResultError(Exception):
@@ -13,7 +14,7 @@ def require(condition, message):
 
 
 def progress(text):
-    print(f"... {text}", file=sys.stderr, flush=True)
+    print(f"{time.strftime('%T')} {text}", file=sys.stderr, flush=True)
 
 
 class Table:

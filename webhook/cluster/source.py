@@ -10,7 +10,8 @@ from webhook.cluster.errors import ApiError
 from webhook.cluster.kinds import ApiKind, tables
 from webhook.model.limit_ranges import NamespaceLimits
 from webhook.model.objects import LimitRange, Object
-from webhook.model.state import ClusterState, Store
+from webhook.model.state import ClusterState
+from webhook.model.store import Store
 from webhook.resources import QuantityTooLargeError
 
 log = logging.getLogger(__name__)

@@ -23,7 +23,7 @@ from webhook.model.objects import (
 )
 from webhook.model.policies import Policies
 from webhook.model.quotas import Quota
-from webhook.model.store import Store as Store
+from webhook.model.store import Store
 from webhook.model.topology import Numa, Topology
 from webhook.resources import LIMITS
 

@@ -22,7 +22,7 @@ from webhook.controllers.certificates.identity import CertificateError, Identity
 from webhook.controllers.certificates.issuing import PEM_ERRORS, Credentials, service_name, to_pem
 from webhook.controllers.certificates.trust import Trust
 from webhook.model.objects import Fields, Object
-from webhook.model.state import Store
+from webhook.model.store import Store
 from webhook.telemetry.metrics import CERTIFICATE_EXPIRY
 
 log = logging.getLogger(__name__)
