@@ -53,17 +53,18 @@ def test_twelve_replicas_at_a_fifth_each_leave_room_for_another_daemon_set(plane
     eventually(lambda: [is_running(each) for each in plane.list("pods", cluster.others)] == [True, True])
 
 
-def test_three_large_agents_that_race_on_a_new_node_all_run(cluster):
+def test_three_large_agents_that_race_on_new_nodes_all_run(cluster):
     for name in ("one", "two", "three"):
         cluster.deploy(cluster.pod({"request-cpu": "60%"}, "cpu=500m"), name=name)
-    cluster.add_node("a", "cpu=8 memory=32Gi")
-    settles_at(cluster, 3, 7, 8)
+    for index in range(8):
+        cluster.add_node(f"n{index}", "cpu=8 memory=32Gi")
+    settles_at(cluster, 3 * 8, 7 * 8, 8 * 8)
 
 
 def test_a_pending_pod_follows_its_corrected_policy(plane, cluster):
     cluster.add_node("a", "cpu=4 memory=16Gi")
     cluster.occupy("a", "cpu=2")
-    everything = {"matchLabels": {}}
+    everything = {"matchExpressions": [{"key": "unused", "operator": "DoesNotExist"}]}
     plane.create(builders.policy({"request-cpu": "90%", "fit": "false"}, "sizes", cluster.name, everything))
 
     def is_sized():
