@@ -58,8 +58,8 @@ class Demands:
         return pod_totals(self._spec, self.sizes(wanted))
 
     def _requests(self, wanted: tuple[float, ...]) -> list[float]:
-        totals = self.totals(wanted).nanos
-        return [int(totals.get((REQUESTS, resource), 0)) for resource in self._resources]
+        totals = self.totals(wanted)
+        return [int(totals.amount((REQUESTS, resource))) for resource in self._resources]
 
     def _allocatable(self, node: Node, wanted: tuple[float, ...]) -> tuple[float, ...]:
         """A node that cannot hold its own pod loses nothing by a tier, so it rules out none."""
@@ -80,5 +80,5 @@ def _amount(size: ResourceProperties, key: Key) -> float:
     """No limit is more than any limit. Anything else that is absent is less than any amount."""
     side, resource = key
     if side is LIMITS and resource in OVERCOMMITTED:
-        return int(size.nanos.get(key, 0)) or inf
-    return int(size.nanos[key]) if key in size.nanos else -inf
+        return int(size.amount(key)) or inf
+    return int(size.amount(key)) if key in size else -inf
