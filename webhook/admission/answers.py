@@ -81,7 +81,10 @@ class Answers:
                 self._remember(key, full, _weight(template))
         else:
             return None
-        room, halted = room_for(state, pod, namespace, node, time.time()), self._is_halted(template, full)
+        room, halted = (
+            room_for(state, pod, namespace, node, time.time()),
+            self._is_halted(template, full.result.settings.digest),
+        )
         if not halted and holds(room, full.result):
             return full
         prepared = prepared or prepare(pod, namespace, state)
@@ -101,7 +104,7 @@ class Answers:
         else:
             return None
         room = with_best_node(room_for(state, template.pod, template.namespace, None), start, state)
-        halted = self._is_halted(template, full)
+        halted = any(self._is_halted(template, digest) for digest in start.digests)
         answer: Answer = full
         if halted or not holds(room, full.result):
             answer = answer_for(
@@ -122,9 +125,9 @@ class Answers:
             self._remember(key, selection, len(packed) + _BYTES_PER_NODE * len(state.nodes))
         return selection
 
-    def _is_halted(self, template: Template, full: Answer) -> bool:
+    def _is_halted(self, template: Template, digest: str) -> bool:
         halts, meta = self._state.halts, template.pod.metadata
-        return find_halt(halts, template.namespace, meta, full.result.settings.digest) is not None
+        return find_halt(halts, template.namespace, meta, digest) is not None
 
     def _was_seen(self, template: Template) -> bool:
         """A pod that is one of a kind would only push the others out of the cache."""

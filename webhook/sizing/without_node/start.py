@@ -25,6 +25,8 @@ class Start(Frozen):
     result: Result
     selection: Selection | None = None
     """None where the pod does not grow, so that no node's room matters."""
+    digests: frozenset[str] = frozenset()
+    """Of the settings on each candidate node. A halt under any of them counts."""
 
 
 def size_without_node(
@@ -54,7 +56,9 @@ def start_of(
         placement, result = full_size(pod, None, state, no_node="no node can run it")
     totals, declared = pod_totals(placement.spec, result.wanted), pod_totals(placement.spec, pod.declared)
     grows = any(each.nanos > declared.amount((REQUESTS, each.resource)) for each in totals.only(REQUESTS))
-    return Start(placement, replace(result, totals=totals), selection if grows and pod.settings.fit else None)
+    digests = frozenset([result.settings.digest, *[each.settings.digest for each in results]])
+    needs_room = grows and pod.settings.fit
+    return Start(placement, replace(result, totals=totals), selection if needs_room else None, digests)
 
 
 def with_best_node(room: Room, start: Start, state: ClusterState) -> Room:
