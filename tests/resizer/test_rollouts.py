@@ -9,7 +9,7 @@ from prometheus_client import REGISTRY
 
 from tests.builders import NAMESPACE, container, node, pod, policy, resources
 from tests.resizer.faulty_api import FaultyApi
-from tests.resizer.pods import Cluster, evicted, kubelet_status, running, stored
+from tests.resizer.pods import Cluster, evicted, kubelet_status, running, stored, unschedulable
 from tests.resizer.virtual_time import in_virtual_time
 from webhook.cluster.errors import ApiError
 from webhook.controllers.resizer.halts import MAX_PER_NAMESPACE
@@ -343,6 +343,30 @@ class TestOomKills:
         assert (api.resized(), api.told()) == ([], ["halted", "oom-killed"])
         assert any(f"kubectl -n {NAMESPACE} delete pod p0" in each["message"] for each in api.events.values())
 
+    @pytest.mark.parametrize(("edited", "halted"), [(False, 1), (True, 0)])
+    @in_virtual_time
+    async def test_a_higher_limit_that_is_due_excuses_a_kill_only_after_an_edit(self, edited, halted):
+        api = fleet(1, {"limit-memory": "1%"})
+        api.report("p0", ended="OOMKilled", down=True)
+        api.cluster.put(policy({"limit-memory": "2%"}) if edited else node("cpu=4 memory=32Gi", "n0"))
+        async with api.replica():
+            await sleep(60)
+        assert (len(api.halts), "oom-killed" in api.told()) == (halted, True)
+
+    @in_virtual_time
+    async def test_a_new_pod_that_waits_for_a_node_is_not_lowered_to_an_overrides_halted_size(self):
+        override = {"nodeSelector": {"matchLabels": {"pool": "a"}}, "settings": self.LOW}
+        cluster = Cluster(node(labels={"pool": "a"}), policy(GOOD, overrides=[override]))
+        api = FaultyApi(
+            cluster, running(cluster.admitted(pod({}, APP), owner="agents"), ended="OOMKilled", down=True)
+        )
+        async with api.replica():
+            await sleep(10)
+            new = cluster.admit(stored(pod({}, APP, node=None), "new", "agents")).pod
+            api.store(unschedulable(new))
+            await sleep(60)
+        assert api.resources("new")["limits"]["memory"] == "1Gi"
+
     @pytest.mark.parametrize("settings", [GOOD, {"limit-memory": "2Gi"}])
     @in_virtual_time
     async def test_a_kill_at_or_above_the_declared_limit_is_not_ours(self, settings):
@@ -417,6 +441,19 @@ class TestTheWayBack:
             api.cluster.state.definitions.remove("sizingpolicies.nodeshare.io")
             await sleep(3600)
         assert (api.resized(), api.told()) == ([], ["settings-gone"])
+
+    @in_virtual_time
+    async def test_a_policy_that_was_renamed_long_ago_still_gets_its_pause(self):
+        api = fleet(1, BAD)
+        async with api.replica():
+            api.cluster.put(policy(BAD, "renamed"))
+            api.cluster.remove_policy()
+            await sleep(3600)
+            api.cluster.remove_policy("renamed")
+            await sleep(PAUSE - 1)
+            assert not api.resized()
+            await sleep(10)
+        assert api.cpu("p0") == "300m"
 
     @in_virtual_time
     async def test_a_policy_that_takes_over_brings_its_own_resize_setting(self):

@@ -6,7 +6,7 @@ import pytest
 
 from tests.builders import NAMESPACE, container, node, pod, policy
 from tests.resizer.faulty_api import FaultyApi
-from tests.resizer.pods import Cluster, kubelet_status, pinned_to, running, stored, unschedulable
+from tests.resizer.pods import Cluster, kubelet_status, pinned_to, running, shown, stored, unschedulable
 from tests.resizer.virtual_time import in_virtual_time
 from webhook.resources import MILLI, parse_quantity
 
@@ -136,3 +136,38 @@ async def test_a_quota_past_nine_tenths_goes_back_to_eight_however_late_its_stat
         api.cluster.put(quota("3700m"))
         await sleep(3600)
     assert (api.resized(), millis(api, "a", "b")) == (["a"], pytest.approx([1500, 1500], abs=1))
+
+
+@in_virtual_time
+async def test_a_cut_of_a_limit_that_raises_its_request_takes_only_room_too():
+    names, declared = [f"p{index}" for index in range(30)], container("app", "cpu=100m", "cpu=8")
+    pods = [running(stored(pod({}, declared), name, "replicas")) for name in names]
+    api, totals = cluster_with(*pods, objects=[node("cpu=32")]), []
+    api.after = lambda _: totals.append(sum(millis(api, *names)))
+    async with api.replica():
+        await sleep(60)
+        api.cluster.put(policy({"request-cpu": "10%", "limit-cpu": "20%"}))
+        await sleep(900)
+    assert max(totals) == pytest.approx(30400, abs=1)
+
+
+def test_a_raise_does_not_count_on_the_room_of_a_terminating_sibling():
+    cluster, old = Cluster(), running(stored(pod({}, container("app", "cpu=3")), "old", "replicas"))
+    old["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z"
+    cluster.place(old)
+    decision = cluster.decide(running(stored(pod(HALF, APP), owner="replicas")))
+    assert shown(decision.target)["app"]["requests"]["cpu"] == "800m"
+
+
+@pytest.mark.parametrize(("declared", "least"), [("memory=100Mi", "0"), ("", "1m")])
+@in_virtual_time
+async def test_a_request_that_was_never_declared_goes_back_as_far_as_the_class_allows(declared, least):
+    api = cluster_with(running(Cluster().admitted(pod(HALF, container("app", declared)))), stranded("3"))
+    async with api.replica():
+        await sleep(5)
+        assert api.cpu() == "1"
+        api.remove("stranded")
+        del api.pods["p"]["metadata"]["annotations"]["nodeshare.io/request-cpu"]
+        api.store(api.pods["p"])
+        await sleep(600)
+    assert api.cpu() == least

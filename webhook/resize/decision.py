@@ -28,9 +28,9 @@ from webhook.resize.kubelet import (
     stale_cgroup,
 )
 from webhook.resize.loans import lowered
-from webhook.resize.raises import Look, affordable, allowed_by_room
+from webhook.resize.raises import Look, affordable, allowed_by_room, raised_totals, room_beside_all
 from webhook.resize.rejections import not_rejected, rejection_of
-from webhook.resources import LIMITS, Frozen, ResourceProperties
+from webhook.resources import LIMITS, Frozen, Key, ResourceProperties
 from webhook.sizing import Result, size, size_without_node
 
 CONFIRM_SECONDS: Final = 300  # a kubelet's own periodic sync comes round several times within this
@@ -75,6 +75,12 @@ class Decision(Frozen):
     """Of the target that is taken back."""
     look: Look | None = None
     oom_kill: OomKill | None = None
+
+    def takes_room(self) -> list[Key]:
+        """The totals that the next resize raises. A target that is taken back never gave its room up."""
+        if self.goal is None or self.change in (None, Change.TAKE_BACK):
+            return []
+        return raised_totals(self.goal, self.to_send)
 
 
 _IGNORED: Final = Decision(Verdict.IGNORED)
@@ -157,9 +163,11 @@ def _next_change(
         return (
             (None, current) if stays or not goal.record.probation else (Change.TAKE_BACK, _taken_back(goal))
         )
-    earlier = with_declared_memory(goal, before_harm(goal)) if kill else before_harm(goal)
+    earlier = before_harm(goal)
+    if kill is not None and not kill.superseded:
+        earlier = with_declared_memory(goal, earlier)
     if earlier != current:
-        room = Room(room_for(state, goal.pod, goal.pod.metadata.namespace, node).node if goal.fit else None)
+        room = Room(room_beside_all(goal, node, state, 0.0).node if goal.fit else None)
         sizes = in_place(goal, affordable(goal, earlier, room)).sizes
         if _not_rejected(goal, sizes, history).sizes != current:
             return Change.PUT_BACK, sizes
@@ -224,8 +232,11 @@ def _unless_halted(goal: Goal, state: ClusterState, target: Target) -> Target:
 
 
 def _is_halted(goal: Goal, state: ClusterState) -> bool:
-    meta = goal.pod.metadata
-    return find_halt(state.halts, meta.namespace, meta, goal.grounds.settings) is not None
+    """A pod with no node yet may get the settings of any override."""
+    if not state.halts:
+        return False
+    meta, digests = goal.pod.metadata, {goal.grounds.settings} if goal.node else goal.all_settings()
+    return any(find_halt(state.halts, meta.namespace, meta, digest) is not None for digest in digests)
 
 
 def _harm(goal: Goal) -> str:

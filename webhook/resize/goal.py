@@ -47,6 +47,13 @@ class Goal(Frozen):
     def fit(self) -> bool:
         return self.result is None or self.result.settings.fit
 
+    def all_settings(self) -> set[str]:
+        """The digests of the pod's present settings, on any node."""
+        prepared = self.prepared
+        if prepared is None:
+            return {self.grounds.settings}
+        return {prepared.settings_of(variant).digest for variant in prepared.variants()}
+
     def within(self, room: Room, state: ClusterState) -> Result | None:
         """The pod's size in less room, on the same grounds."""
         if self.prepared is None or self.result is None:

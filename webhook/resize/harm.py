@@ -40,6 +40,8 @@ class OomKill(Frozen):
     container: str
     at: float
     """0 where the status does not say."""
+    superseded: bool
+    """The settings have been edited since the pod got that limit, and give a higher one."""
 
 
 def cut_under_watch(record: Record, current: Sizes) -> Cut | None:
@@ -99,7 +101,7 @@ def before_harm(goal: Goal) -> Sizes:
 
 
 def oom_kill(goal: Goal, now: float) -> OomKill | None:
-    """The last kill under a memory limit that we set below declared, unless the settings now give more."""
+    """The last kill under a memory limit that we set below declared."""
     probation, kills = goal.record.probation, []
     raised_at = probation.since if probation and MEMORY in probation.resources else 0
     for name, status in statuses(goal.pod).items():
@@ -109,8 +111,9 @@ def oom_kill(goal: Goal, now: float) -> OomKill | None:
         at = ended.finished_at.timestamp() if ended.finished_at else 0.0
         is_ours = is_below(size, goal.declared[name], _MEMORY_LIMIT)
         is_past = at != 0 and (at < raised_at or at < now - OOM_HALT_SECONDS)
-        if is_ours and not is_past and not is_below(size, goal.sizes[name], _MEMORY_LIMIT):
-            kills.append(OomKill(name, at))
+        if is_ours and not is_past:
+            edited = goal.record.settings not in goal.all_settings()
+            kills.append(OomKill(name, at, edited and is_below(size, goal.sizes[name], _MEMORY_LIMIT)))
     return max(kills, key=lambda kill: kill.at, default=None)
 
 

@@ -96,7 +96,7 @@ _TEXTS: Final = {
         "a limit of a running container is never cut to less than a quarter",
         f"check the settings, then {_RECREATE}",
     ),
-    Hold.REMOVAL: ("a resize cannot remove a request or a limit", _RECREATE),
+    Hold.REMOVAL: ("a resize cannot remove a limit", _RECREATE),
     Hold.NOT_RESIZABLE: ("only cpu and memory can be resized", _RECREATE),
     Hold.LIMIT_RANGE: ("a LimitRange would refuse or alter the resize", _RECREATE),
     Hold.REFUSED: ("the API server does not take the resize", f"remove that cause, or {_RECREATE}"),

@@ -8,7 +8,7 @@ from webhook.model.validation import violation
 from webhook.resize.changes import changed_resources, is_below
 from webhook.resize.goal import Goal
 from webhook.resize.holds import Hold, Holds
-from webhook.resize.kubelet import RESIZABLE, RESIZABLE_KEYS, statuses
+from webhook.resize.kubelet import RESIZABLE, statuses
 from webhook.resources import LIMITS, MEBI, MILLI, REQUESTS, Frozen, Key
 
 LARGEST_DROP: Final = 4  # a typo or a missing label gives a far smaller limit; a tuned value seldom does
@@ -131,12 +131,20 @@ def _limit_keys(goal: Goal, target: Target, name: str, resource: str) -> list[Ke
 
 
 def _remove_nothing(goal: Goal, target: Target) -> Target:
+    """A limit that should go stays. A request goes to 0, or to one unit where the pod would be BestEffort."""
     for name, current in goal.current.items():
-        for key in RESIZABLE_KEYS:
-            if key in current and key not in target.sizes[name]:
-                keys = _limit_keys(goal, target, name, key[1]) if key[0] is LIMITS else [key]
-                target = target.keeping(goal, name, keys, Hold.REMOVAL, f"{key[1]} {key[0]} of {name}")
-    return target
+        for resource in RESIZABLE:
+            if (LIMITS, resource) in current and (LIMITS, resource) not in target.sizes[name]:
+                keys = _limit_keys(goal, target, name, resource)
+                target = target.keeping(goal, name, keys, Hold.REMOVAL, f"{resource} limits of {name}")
+    least = _UNITS if qos_class(target.sizes) is Qos.BEST_EFFORT else dict.fromkeys(RESIZABLE, 0)
+    sizes = dict(target.sizes)
+    for name, current in goal.current.items():
+        for resource in RESIZABLE:
+            key = (REQUESTS, resource)
+            if key in current and key not in sizes[name]:
+                sizes[name] = sizes[name].with_amount(key, min(current.amount(key), least[resource]))
+    return Target(sizes, target.holds)
 
 
 def _keep_class(goal: Goal, target: Target) -> Target:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from webhook.model.nodes import Amounts, Node
 from webhook.model.pods import Qos, Sizes, pod_totals, qos_class, with_keys, with_resource
-from webhook.model.room import Room, room_for
+from webhook.model.room import Room, node_room, room_for
 from webhook.model.state import ClusterState
 from webhook.resize.goal import Goal
 from webhook.resize.holds import Hold, Holds
@@ -41,10 +41,10 @@ class Allowed(Frozen):
 
 def allowed_by_room(goal: Goal, node: Node, state: ClusterState, now: float, last: Look | None) -> Allowed:
     """The goal, with each raise limited to the room. A node that fills up takes nothing back."""
-    held, wanted = _totals(goal, goal.current), _totals(goal, goal.sizes)
-    raised = [key for key in RESIZABLE_KEYS if wanted.amount(key) > held.amount(key)]
-    if not raised or not goal.fit:
+    raised = raised_totals(goal, goal.sizes) if goal.fit and goal.sizes != goal.current else []
+    if not raised:
         return Allowed(goal.sizes, {}, goal.result)
+    held, wanted = _totals(goal, goal.current), _totals(goal, goal.sizes)
     free = _room_for_raises(goal, node, state, now)
     look = _look(goal, free, held, now, last)
     room = _least(free, look.usable)
@@ -73,11 +73,11 @@ def allowed_by_room(goal: Goal, node: Node, state: ClusterState, now: float, las
 
 def affordable(goal: Goal, sizes: Sizes, room: Room) -> Sizes:
     """Without the raises that pass the room."""
-    held, wanted = _totals(goal, goal.current), _totals(goal, sizes)
+    wanted = _totals(goal, sizes)
     bounds = [room.quota.most, room.ceiling, room.node or ResourceProperties()]
     guaranteed = qos_class(goal.current) is Qos.GUARANTEED
-    for key in RESIZABLE_KEYS:
-        if wanted.amount(key) > held.amount(key) and any(_passes(wanted, key, each) for each in bounds):
+    for key in raised_totals(goal, sizes):
+        if any(_passes(wanted, key, each) for each in bounds):
             if guaranteed or key[0] is LIMITS:
                 sizes = with_resource(sizes, key[1], goal.current)
             else:
@@ -85,9 +85,19 @@ def affordable(goal: Goal, sizes: Sizes, room: Room) -> Sizes:
     return sizes
 
 
-def raises_requests(goal: Goal, sizes: Sizes) -> bool:
-    more = _totals(goal, sizes).only(REQUESTS) - _totals(goal, goal.current)
-    return any(binding.nanos > 0 for binding in more)
+def raised_totals(goal: Goal, sizes: Sizes) -> list[Key]:
+    """Of the pod's requests and limits. A cut of a limit may raise its request."""
+    held, wanted = _totals(goal, goal.current), _totals(goal, sizes)
+    return [key for key in RESIZABLE_KEYS if wanted.amount(key) > held.amount(key)]
+
+
+def room_beside_all(goal: Goal, node: Node, state: ClusterState, now: float) -> Room:
+    """A new pod may count on the room of the pod that it replaces. A kubelet gives none of it to a raise."""
+    meta = goal.pod.metadata
+    room = room_for(state, goal.pod, meta.namespace, node, now)
+    if room.node is None:
+        return room
+    return replace(room, node=_capped(room.node, node_room(state, node, replace(meta, owner_references=()))))
 
 
 def quiet_from(last_bound: float, waiting_since: float) -> float:
@@ -96,7 +106,7 @@ def quiet_from(last_bound: float, waiting_since: float) -> float:
 
 
 def _room_for_raises(goal: Goal, node: Node, state: ClusterState, now: float) -> Room:
-    room = room_for(state, goal.pod, goal.pod.metadata.namespace, node, now)
+    room = room_beside_all(goal, node, state, now)
     if room.node is None:
         return room
     allocatable = node.shape.allocatable

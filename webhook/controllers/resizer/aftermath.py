@@ -37,15 +37,16 @@ class Aftermath:
         return _hold_up_waves(case, decision, goal, now)
 
     def note_oom_kill(self, case: Case, goal: Goal, kill: OomKill | None, now: float) -> None:
-        if kill is None or kill == case.oom_kill:
+        if kill is None or (kill.container, kill.at) == case.oom_kill:
             return
-        case.oom_kill, meta = kill, goal.pod.metadata
+        case.oom_kill = kill.container, kill.at
         OOM_KILLS.inc()
         log.warning(
             "OOM-killed under a limit below declared", extra=_fields(goal.pod) | {"container": kill.container}
         )
-        until = int(min(kill.at or now, now)) + OOM_HALT_SECONDS
-        self._halts.halt(meta, goal.grounds.settings, Harm.OOM_KILL, until)
+        if not kill.superseded:
+            until = int(min(kill.at or now, now)) + OOM_HALT_SECONDS
+            self._halts.halt(goal.pod.metadata, goal.grounds.settings, Harm.OOM_KILL, until)
 
     def note_harm(self, case: Case, goal: Goal, now: float) -> None:
         pod, record, owner = goal.pod, goal.record, case.owner

@@ -14,12 +14,12 @@ from webhook.model.state import ClusterState
 from webhook.resize.changes import Change
 from webhook.resize.decision import Decision, History, Verdict, may_annotate
 from webhook.resize.goal import Goal
-from webhook.resize.harm import Harm, OomKill
+from webhook.resize.harm import Harm
 from webhook.resize.holds import Hold
 from webhook.resize.kubelet import steady_from
-from webhook.resize.raises import LOOK_SECONDS, Look, quiet_from, raises_requests
+from webhook.resize.raises import LOOK_SECONDS, Look, quiet_from
 from webhook.resize.records import settled, with_harm, with_present_settings, with_stale_cgroup
-from webhook.resources import ResourceProperties
+from webhook.resources import REQUESTS, ResourceProperties
 
 POLL_SECONDS = 10  # for what changes without an event on the pod: the time, the room on other nodes, the CRD
 
@@ -54,12 +54,14 @@ class Case(msgspec.Struct, gc=False):
     times_refused: int = 0
     look: Look | None = None
     ceiling: ResourceProperties | None = None
-    removed_since: float | None = None
+    removal: tuple[str, float] | None = None
+    """The digest of the settings that a removal left, and when that was first seen."""
     raise_since: float | None = None
     unready_since: float | None = None
     harm: tuple[Cut, Harm] | None = None
     """It is kept here in case the pod recovers before its record is written."""
-    oom_kill: OomKill | None = None
+    oom_kill: tuple[str, float] | None = None
+    """The container and the time of the last kill that was acted on."""
     unconfirmed: Probation | None = None
     confirmed: Probation | None = None
     """The last resize that was seen confirmed with all containers running."""
@@ -121,12 +123,18 @@ def _outcome(case: Case, goal: Goal) -> Record:
 
 def _earliest_start(case: Case, decision: Decision, goal: Goal, state: ClusterState, now: float) -> float:
     """Notes in `case` since when the pod has waited."""
-    case.removed_since = (case.removed_since or now) if goal.removed else None
-    needs_room = decision.change is Change.RAISE and raises_requests(goal, decision.to_send)
-    case.raise_since = (case.raise_since or now) if needs_room else None
+    if not goal.removed:
+        case.removal = None
+    elif case.removal is None or case.removal[0] != goal.grounds.settings:
+        case.removal = goal.grounds.settings, now
+    raises_requests = any(prop is REQUESTS for prop, _ in decision.takes_room())
+    needs_quiet = raises_requests and decision.change is not Change.PUT_BACK
+    if decision.change is Change.CUT and goal.pod.metadata.key not in case.owner.waves.members:
+        needs_quiet = False  # it waits for its wave first
+    case.raise_since = (case.raise_since or now) if needs_quiet else None
     start = steady_from(goal.pod) if decision.change is not None else 0
-    if case.removed_since and decision.change in (Change.RAISE, Change.UNSCHEDULABLE):
-        start = max(start, case.removed_since + goal.grounds.resize_pause)  # a cut has its wave's pause
+    if case.removal and decision.change in (Change.RAISE, Change.UNSCHEDULABLE):
+        start = max(start, case.removal[1] + goal.grounds.resize_pause)  # a cut has its wave's pause
     if case.raise_since:
         ago = time.monotonic() - state.pods.last_bound(case.node, other_than=goal.pod.metadata.key)
         start = max(start, quiet_from(now - ago, case.raise_since))

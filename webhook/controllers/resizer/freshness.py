@@ -40,7 +40,9 @@ class Freshness:
             if Node.of(await self._client.get(NODES, case.node)) != self._state.nodes.get(case.node):
                 raise CacheBehindError
             case.node_confirmed = True
-        if change is Change.RAISE and self._state.quotas_in(namespace):  # the last raise has just used some
+        if step.decision.takes_room() and self._state.quotas_in(
+            namespace
+        ):  # the last raise has just used some
             live = {each.metadata.name: Quota.of(each) for each in await self._client.list(QUOTAS, namespace)}
             if live != self._state.quotas.in_namespace(namespace):
                 raise CacheBehindError

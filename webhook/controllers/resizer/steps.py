@@ -31,7 +31,6 @@ log = logging.getLogger(__name__)
 RETRY_SECONDS = (0.05, 60)  # the first wait and the longest; a conflict with the kubelet is common
 REFUSAL_SECONDS = (10, 600)  # a quota may be raised, or a rule relaxed
 WATCH_POLL_SECONDS = 0.01
-_TAKING_ROOM = (Change.RAISE, Change.PUT_BACK)
 
 
 class Steps:
@@ -52,9 +51,9 @@ class Steps:
     async def take(self, case: Case, step: Step) -> None:
         try:
             async with AsyncExitStack() as locks:
-                for name in self._shared_room(step):
+                for name in (shared := self._shared_room(step)):
                     await locks.enter_async_context(self._locks.setdefault(name, asyncio.Lock()))
-                await self._take(case, step)
+                await self._take(case, step, shared)
         except Exception as error:  # one pod must not stop the rest
             self._retry_later(case, step, error)
         else:
@@ -62,13 +61,13 @@ class Steps:
 
     def _shared_room(self, step: Step) -> list[str]:
         """Two raises must not take the same room, on a node or in a quota, so they go one after another."""
-        if step.action is not Action.RESIZE or step.decision.change not in _TAKING_ROOM:
+        if step.action is not Action.RESIZE or not step.decision.takes_room():
             return []
         namespace = step.pod.metadata.namespace
         quotas = [f"namespace {namespace}"] if self._state.quotas_in(namespace) else []
         return [*quotas, f"node {step.pod.spec.node_name}"]
 
-    async def _take(self, case: Case, step: Step) -> None:
+    async def _take(self, case: Case, step: Step, locked: list[str]) -> None:
         meta = step.pod.metadata
         await self._freshness.confirm(case, step)
         if step.notice:
@@ -82,6 +81,8 @@ class Steps:
         planned, step = step, self._ledger.step_for(case, pod)  # the caches went on during those waits
         if (step.action, step.decision.change) != (planned.action, planned.decision.change):
             return
+        if not set(self._shared_room(step)) <= set(locked):
+            return
         writer = Writer(self._client, step.decision)
         try:
             if step.record is not None:
@@ -90,7 +91,7 @@ class Steps:
                 await self._resize(case, step, writer)
         finally:
             case.written_version = int(writer.version)
-            if writer.sent and self._shared_room(step):
+            if writer.sent and locked:
                 await self._until_watched(meta.key, int(writer.sent))
 
     async def _tell(self, case: Case, step: Step) -> None:
