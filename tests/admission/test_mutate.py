@@ -135,9 +135,9 @@ def test_an_odd_pod_is_admitted_as_declared(containers, cause):
 
 
 def test_an_internal_error_admits_the_pod_with_a_status_a_warning_and_a_count(monkeypatch):
-    monkeypatch.setattr("webhook.admission.mutate.target_node", None)
+    monkeypatch.setattr("webhook.admission.lookups.SnapshotLookups.node", None)
     before = reviews("skipped", "internal-error")
-    admitted = Webhook(node()).once(AGENT)
+    admitted = Webhook().once(AGENT)
     assert admitted.pod["spec"] == AGENT["spec"]
     assert "internal error" in admitted.status and "internal error" in admitted.warnings[0]
     assert reviews("skipped", "internal-error") == before + 1

@@ -50,7 +50,10 @@ class Meta(Fields):
 
     @property
     def owner(self) -> OwnerReference | None:
-        return next((owner for owner in self.owner_references if owner.controller), None)
+        for owner in self.owner_references:
+            if owner.controller:
+                return owner
+        return None
 
 
 class Object(Fields):

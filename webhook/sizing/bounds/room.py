@@ -23,7 +23,7 @@ def on_total(room: Room, key: Key) -> list[Bound]:
 
 def passed(room: Room, totals: ResourceProperties, key: Key) -> list[Bound]:
     total = totals.amount(key)
-    return [bound for bound in on_total(room, key) if total and total > (bound.ceiling or 0)]
+    return [bound for bound in on_total(room, key) if total > (bound.ceiling or 0)] if total else []
 
 
 def holds(room: Room, result: Result) -> bool:
