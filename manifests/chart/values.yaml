@@ -43,6 +43,12 @@ prometheusRule:
   enabled: false
   labels: {}
 
+grafanaDashboard:
+  # A ConfigMap for Grafana's sidecar, which finds it by these labels.
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+
 networkPolicy:
   enabled: false
   # NetworkPolicy peers. An empty list lets anyone reach that port.
