@@ -5,17 +5,16 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from webhook.model.halts import find_halt
 from webhook.model.live import DEFERRED, INFEASIBLE, RESIZE_IN_PROGRESS, LivePod, is_unschedulable
 from webhook.model.names import MEMORY
 from webhook.model.nodes import Node
 from webhook.model.pods import Sizes, qos_class, with_keys
 from webhook.model.record import Rejection
-from webhook.model.room import Room, room_for
+from webhook.model.room import Room
 from webhook.model.state import ClusterState
-from webhook.resize.changes import Change, lower_of, without_cuts
+from webhook.resize.changes import Change, without_cuts
 from webhook.resize.goal import Goal, goal_of
-from webhook.resize.harm import OomKill, before_harm, oom_kill, with_declared_memory
+from webhook.resize.harm import OomKill, before_harm, is_halted, oom_kill, with_declared_memory
 from webhook.resize.holds import Hold, Holds
 from webhook.resize.in_place import Target, in_place
 from webhook.resize.kubelet import (
@@ -30,8 +29,9 @@ from webhook.resize.kubelet import (
 from webhook.resize.loans import lowered
 from webhook.resize.raises import Look, affordable, allowed_by_room, raised_totals, room_beside_all
 from webhook.resize.rejections import not_rejected, rejection_of
+from webhook.resize.unschedulable import lowered_until_it_fits
 from webhook.resources import LIMITS, Frozen, Key, ResourceProperties
-from webhook.sizing import Result, size, size_without_node
+from webhook.sizing import Result
 
 CONFIRM_SECONDS: Final = 300  # a kubelet's own periodic sync comes round several times within this
 _OBJECTIONS: Final = {INFEASIBLE: Hold.INFEASIBLE, DEFERRED: Hold.DEFERRED, ERROR: Hold.RESIZE_ERROR}
@@ -55,6 +55,7 @@ class History(Frozen):
     """The API server's."""
     ceiling: ResourceProperties | None = None
     """The requests that the pod must go down to, to give growth back."""
+    unschedulable_since: float | None = None
 
 
 class Decision(Frozen):
@@ -182,22 +183,15 @@ def _next_change(
 def _for_unbound(
     decision: Decision, goal: Goal, state: ClusterState, now: float, history: History
 ) -> Decision:
-    """A pod that the scheduler cannot place is lowered to what a new pod would get. It is never raised."""
     pod, prepared = goal.pod, goal.prepared
     waiting = (
         replace(decision, holds={Hold.NOT_BOUND: ""} | goal.holds) if goal.sizes != goal.current else decision
     )
     if not is_unschedulable(pod) or (prepared is None and goal.holds):
         return waiting
-    result, room = None, room_for(state, pod, pod.metadata.namespace, goal.node, now)
-    if prepared is not None and goal.node is not None:
-        result = size(prepared, goal.node, state, room, halted=_is_halted(goal, state))
-    elif prepared is not None:
-        result = size_without_node(prepared, state, room, halted=_is_halted(goal, state))
+    result, target = lowered_until_it_fits(goal, state, now, history.unschedulable_since)
+    if result is not None and goal.node is None:
         goal = replace(goal, grounds=result.record(goal.current), result=result)
-    target = in_place(
-        goal, lower_of(goal.current, result.wanted if result else goal.declared, RESIZABLE_KEYS)
-    )
     if target.sizes == goal.current:
         return replace(waiting, holds=waiting.holds | target.holds)
     if bar := barred(goal, state):
@@ -226,17 +220,9 @@ def _unless_halted(goal: Goal, state: ClusterState, target: Target) -> Target:
         return target
     if qos_class(raised) is not qos_class(goal.current):
         raised = goal.current
-    if _is_halted(goal, state):
+    if is_halted(goal, state):
         return target.held(raised, Hold.HALTED)
     return Target(raised, target.holds) if _harm(goal) else target
-
-
-def _is_halted(goal: Goal, state: ClusterState) -> bool:
-    """A pod with no node yet may get the settings of any override."""
-    if not state.halts:
-        return False
-    meta, digests = goal.pod.metadata, {goal.grounds.settings} if goal.node else goal.all_settings()
-    return any(find_halt(state.halts, meta.namespace, meta, digest) is not None for digest in digests)
 
 
 def _harm(goal: Goal) -> str:

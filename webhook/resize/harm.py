@@ -3,11 +3,12 @@
 from enum import StrEnum
 from typing import Final
 
-from webhook.model.halts import Halt
+from webhook.model.halts import Halt, find_halt
 from webhook.model.live import LivePod
 from webhook.model.names import CPU, MEMORY
 from webhook.model.pods import Qos, Sizes, qos_class
 from webhook.model.record import Cut, Record, Wave
+from webhook.model.state import ClusterState
 from webhook.resize.changes import higher_of, is_below
 from webhook.resize.goal import Goal
 from webhook.resize.kubelet import RESIZABLE_KEYS, exits, restarts, statuses
@@ -71,6 +72,14 @@ def harm_of(pod: LivePod, cut: Cut, now: float, unready_since: float | None) -> 
 
 def halts_owner(wave: Wave, harmed_pods: int) -> bool:
     return wave.number <= 1 or harmed_pods * 100 > wave.size * HARMED_PERCENT
+
+
+def is_halted(goal: Goal, state: ClusterState) -> bool:
+    """A pod with no node yet may get the settings of any override."""
+    if not state.halts:
+        return False
+    meta, digests = goal.pod.metadata, {goal.grounds.settings} if goal.node else goal.all_settings()
+    return any(find_halt(state.halts, meta.namespace, meta, digest) is not None for digest in digests)
 
 
 def explained(halt: Halt) -> str:

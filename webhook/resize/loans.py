@@ -13,6 +13,7 @@ from webhook.resources import REQUESTS, Key, ResourceProperties
 
 QUOTA_FULL_PERCENT: Final = 90
 REQUEST_KEYS: Final[list[Key]] = [(REQUESTS, resource) for resource in RESIZABLE]
+NO_REQUESTS: Final = ResourceProperties(dict.fromkeys(REQUEST_KEYS, 0))
 
 
 def lowered(goal: Goal, state: ClusterState, ceiling: ResourceProperties) -> Sizes:

@@ -57,6 +57,7 @@ class Case(msgspec.Struct, gc=False):
     removal: tuple[str, float] | None = None
     """The digest of the settings that a removal left, and when that was first seen."""
     raise_since: float | None = None
+    unschedulable_since: float | None = None
     unready_since: float | None = None
     harm: tuple[Cut, Harm] | None = None
     """It is kept here in case the pod recovers before its record is written."""
@@ -68,7 +69,8 @@ class Case(msgspec.Struct, gc=False):
     interrupted: Probation | None = None
 
     def history(self, now: float) -> History:
-        return History(self.look, tuple(each for each, until in self.refusals if now < until), self.ceiling)
+        refusals = tuple(each for each, until in self.refusals if now < until)
+        return History(self.look, refusals, self.ceiling, self.unschedulable_since)
 
 
 class Step(msgspec.Struct, frozen=True, gc=False):

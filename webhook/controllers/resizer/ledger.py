@@ -11,7 +11,7 @@ from webhook.controllers.resizer.alarms import Alarms
 from webhook.controllers.resizer.cases import Action, Case, Step, next_step
 from webhook.controllers.resizer.owners import Owner, Standing, owner_key
 from webhook.model.halts import owner_of
-from webhook.model.live import LivePod
+from webhook.model.live import LivePod, is_unschedulable
 from webhook.model.names import CLUSTER_NODES
 from webhook.model.state import ClusterState
 from webhook.resize.changes import Change
@@ -74,6 +74,7 @@ class Ledger:
 
     def step_for(self, case: Case, pod: LivePod) -> Step:
         now, key = time.time(), pod.metadata.key
+        case.unschedulable_since = (case.unschedulable_since or now) if is_unschedulable(pod) else None
         decision = decide(pod, self._state, now, case.history(now))
         case.node, goal = pod.spec.node_name, decision.goal
         # A look counts from the time when the pod can take what it finds.

@@ -24,7 +24,7 @@ from webhook.model.room import shortfall
 from webhook.model.state import ClusterState
 from webhook.resize.changes import Change
 from webhook.resize.decision import decide
-from webhook.resize.loans import QUOTA_FULL_PERCENT, REQUEST_KEYS, covers, share_out
+from webhook.resize.loans import NO_REQUESTS, QUOTA_FULL_PERCENT, REQUEST_KEYS, covers, share_out
 from webhook.resources import REQUESTS, QuantityError, ResourceProperties
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,6 @@ POLL_SECONDS = 30  # a refused resize may pass later, with no event to say so
 REST_FACTOR = (
     20  # a look at a quota may list its namespace's pods, and its use can change many times a second
 )
-_NOTHING = ResourceProperties(dict.fromkeys(REQUEST_KEYS, 0))
 
 
 class Lenders:
@@ -152,7 +151,7 @@ class Lenders:
                 return None
             if case and pod and account and account.growth:
                 now = time.time()
-                decision = decide(pod, self._state, now, replace(case.history(now), ceiling=_NOTHING))
+                decision = decide(pod, self._state, now, replace(case.history(now), ceiling=NO_REQUESTS))
                 if decision.change is Change.GIVE_BACK:
                     held, least = (
                         pod_totals(pod.spec, each) for each in (decision.current, decision.to_send)
