@@ -1,6 +1,10 @@
+import msgspec
 import pytest
 
-from tests.builders import Webhook, admit, container, node, pod, policy
+from tests.builders import NAMESPACE, Webhook, admit, container, node, pod, policy
+from webhook.model.live import LivePod
+from webhook.model.room import Room
+from webhook.sizing import prepare, size_without_node
 
 SHARE = {"request-cpu": "10%", "request-memory": "25%"}
 TAINT = {"key": "dedicated", "value": "tiny", "effect": "NoSchedule"}
@@ -135,6 +139,61 @@ def test_growth_is_dropped_as_far_as_that_lets_the_pod_be_scheduled(taken, start
     sized = admit(declared, *cluster)
     assert (sized.requests("cpu"), sized.limits("cpu")) == ([start], ["4"])
     assert ("shrunk" in sized.status) == (start != "2")
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{}]}}},
+        {"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}]},
+        {"volumes": [{"persistentVolumeClaim": {"claimName": "data"}}]},
+        {"containers": [container("a", "cpu=100m", ports=[{"containerPort": 80, "hostPort": 80}])]},
+    ],
+)
+def test_a_pod_that_other_pods_or_a_volume_tie_down_grows_only_as_far_as_every_node_allows(spec):
+    cluster = [node(name=name) for name in ("free", "busy", "full")]
+    cluster += [
+        pod({}, container("db", f"cpu={cpu}"), node=name) for name, cpu in (("busy", "3800m"), ("full", "4"))
+    ]
+    declared = pod({"request-cpu": "20%"}, container("a", "cpu=100m"), node=None)
+    assert admit(declared, *cluster).requests("cpu") == ["800m"]
+    declared["spec"] |= spec
+    assert admit(declared, *cluster).requests("cpu") == ["200m"]
+
+
+def test_a_node_without_a_free_pod_slot_offers_no_room():
+    cluster = [node("cpu=4 pods=1", "slotless"), node("cpu=4 pods=9", "busy")]
+    cluster += [pod({}, container("a"), node="slotless"), pod({}, container("db", "cpu=3800m"), node="busy")]
+    declared = pod({"request-cpu": "20%"}, container("a", "cpu=100m"), node=None)
+    assert admit(declared, *cluster).requests("cpu") == ["200m"]
+
+
+def test_a_pod_that_the_scheduler_found_unschedulable_loses_all_growth():
+    webhook = Webhook(node())
+    stored = webhook.admit(pod({"request-cpu": "20%"}, container("a", "cpu=100m"), node=None)).pod
+    stored["status"] = {
+        "conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]
+    }
+    prepared = prepare(msgspec.convert(stored, LivePod), NAMESPACE, webhook.state)
+    assert str(prepared.current["a"]) == "requests.cpu=800m"
+    assert str(size_without_node(prepared, webhook.state, Room()).wanted["a"]) == "requests.cpu=100m"
+
+
+def test_a_pod_that_is_burstable_on_every_node_starts_burstable():
+    held = "cpu=1 memory=1Gi"
+    sized = admit(
+        pod({"request-cpu": "10%", "limit-cpu": "20%"}, container("a", held, held), node=None), *NODES
+    )
+    assert (sized.requests("cpu"), sized.limits("cpu")) == (["1"], ["1001m"])
+
+
+def test_a_pod_that_turns_guaranteed_keeps_its_declared_memory_limit():
+    settings = {
+        f"{side}-{resource}": "10%" for side in ("request", "limit") for resource in ("cpu", "memory")
+    }
+    declared = pod(settings, container("a", "memory=100Mi", "memory=1Gi"), node=None)
+    sized = admit(declared, node("cpu=2 memory=2Gi", "small"), node("cpu=32 memory=128Gi", "large"))
+    assert (sized.requests("memory"), sized.limits("memory")) == (["1Gi"], ["1Gi"])
 
 
 def test_a_pod_that_is_guaranteed_on_every_node_starts_guaranteed():

@@ -22,7 +22,8 @@ from webhook.sizing import PreparedPod, prepare, size
 from webhook.sizing.bounds.room import holds
 from webhook.sizing.size import finish
 from webhook.sizing.without_node.candidates import Selection, select
-from webhook.sizing.without_node.start import start_of, with_best_node
+from webhook.sizing.without_node.growth import with_nodes_room
+from webhook.sizing.without_node.start import start_of
 
 MAX_BYTES: Final = 4 * 2**20
 # Estimates of what an entry takes beside its key. A test checks the total that they give.
@@ -103,7 +104,9 @@ class Answers:
             self._remember(key, (prepared, start, full), 4 * _weight(template) + _BYTES_PER_NODE * nodes)
         else:
             return None
-        room = with_best_node(room_for(state, template.pod, template.namespace, None), start, state)
+        room = with_nodes_room(
+            room_for(state, template.pod, template.namespace, None), start, template.pod, state
+        )
         halted = any(self._is_halted(template, digest) for digest in start.digests)
         answer: Answer = full
         if halted or not holds(room, full.result):

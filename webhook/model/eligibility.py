@@ -44,6 +44,17 @@ def target_node(spec: PodSpec) -> str:
     return pinned
 
 
+def depends_on_other_objects(spec: PodSpec) -> bool:
+    """Whether other pods or a volume may rule out nodes that `eligible_nodes` allows."""
+    affinities = (spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity) if spec.affinity else ()
+    return (
+        any(each and each.required for each in affinities)
+        or any(each.when_unsatisfiable == "DoNotSchedule" for each in spec.topology_spread_constraints or ())
+        or any(port.host_port for container in spec.containers for port in container.ports or ())
+        or any(volume.persistent_volume_claim for volume in spec.volumes or ())
+    )
+
+
 def as_daemon(spec: PodSpec) -> PodSpec:
     """With the tolerations that the DaemonSet controller adds."""
     network = (_HOST_NETWORK_TOLERATION,) if spec.host_network else ()

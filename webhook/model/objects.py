@@ -137,11 +137,16 @@ class ResizePolicy(Fields):
     restart_policy: str = ""
 
 
+class ContainerPort(Fields):
+    host_port: int = 0
+
+
 class Container(Fields):
     name: str = ""
     resources: Resources | None = None
     restart_policy: str = ""
     resize_policy: tuple[ResizePolicy, ...] = ()
+    ports: tuple[ContainerPort, ...] | None = None
 
 
 class PodOS(Fields):
@@ -154,6 +159,10 @@ class ClaimSource(Fields):
 
 class Volume(Fields):
     persistent_volume_claim: ClaimSource | None = None
+
+
+class SpreadConstraint(Fields):
+    when_unsatisfiable: str = ""
 
 
 class PodSpec(Fields):
@@ -172,6 +181,7 @@ class PodSpec(Fields):
     active_deadline_seconds: int | None = None
     scheduling_gates: tuple[Fields, ...] | None = None
     volumes: tuple[Volume, ...] | None = None
+    topology_spread_constraints: tuple[SpreadConstraint, ...] | None = None
 
 
 class PodStatus(Fields):

@@ -7,15 +7,25 @@ from msgspec.structs import replace
 from webhook.model.names import CPU, MEMORY, OVERCOMMITTED
 from webhook.model.notes import Note
 from webhook.model.pods import POD_LEVEL, Qos, Sizes, pod_totals, qos_class
-from webhook.model.room import Room, fits, node_room
 from webhook.model.state import ClusterState
-from webhook.resources import LIMITS, REQUESTS, TOO_LARGE, Frozen, Key, Nanos, ResourceProperties
+from webhook.resources import (
+    LIMITS,
+    MEBI,
+    MILLI,
+    REQUESTS,
+    SIDES,
+    TOO_LARGE,
+    Frozen,
+    Key,
+    Nanos,
+    ResourceProperties,
+)
 from webhook.sizing.inputs import Placement
 from webhook.sizing.pod import PreparedPod, as_declared, placement_of
 from webhook.sizing.result import Result, UnsizableError
 from webhook.sizing.rules import repairs
-from webhook.sizing.size import finish, full_size, whole_pod_passes
-from webhook.sizing.without_node.candidates import Selection, extreme_results, select
+from webhook.sizing.size import full_size, whole_pod_passes
+from webhook.sizing.without_node.candidates import Selection, extreme_results
 
 
 class Start(Frozen):
@@ -27,15 +37,6 @@ class Start(Frozen):
     """None where the pod does not grow, so that no node's room matters."""
     digests: frozenset[str] = frozenset()
     """Of the settings on each candidate node. A halt under any of them counts."""
-
-
-def size_without_node(
-    pod: PreparedPod, state: ClusterState, room: Room | None = None, *, halted: bool = False
-) -> Result:
-    """`room` has the quotas; the nodes' room is added here. Without it, the settings alone decide."""
-    start = start_of(pod, state, select)
-    room = room and with_best_node(room, start, state)
-    return finish(pod, replace(start.placement, halted=halted), start.result, room)
 
 
 def start_of(
@@ -61,27 +62,6 @@ def start_of(
     return Start(placement, replace(result, totals=totals), selection if needs_room else None, digests)
 
 
-def with_best_node(room: Room, start: Start, state: ClusterState) -> Room:
-    """Adds the room of the node that takes the most of the pod's growth now, unless one takes all of it."""
-    if start.selection is None or not state.pods.whole:
-        return room
-    totals = start.result.totals
-    keys = [key for key in totals.only(REQUESTS).keys() if key[1] in start.selection.listed]
-    wanted = ResourceProperties().taking(keys, totals)
-    declared = pod_totals(start.placement.spec, start.placement.declared)
-    least = ResourceProperties({key: min(wanted.amount(key), declared.amount(key)) for key in keys})
-    best, most = least, 0.0
-    for node in start.selection.schedulable:
-        free = node_room(state, node)
-        if fits(least, free):
-            if fits(wanted, free):
-                return room
-            taken = sum([min(free.amount(key) / wanted.amount(key), 1) for key in keys if wanted.amount(key)])
-            if taken > most:
-                best, most = free, float(taken)
-    return replace(room, node=totals.taking(keys, best))
-
-
 def _within_range(pod: PreparedPod, placement: Placement, results: list[Result]) -> Result:
     resources = frozenset([resource for each in results for resource in each.resources])
     if not resources:
@@ -89,8 +69,7 @@ def _within_range(pod: PreparedPod, placement: Placement, results: list[Result])
     sizes = {
         name: _between(size, [each.wanted[name] for each in results]) for name, size in pod.declared.items()
     }
-    if all(qos_class(each.wanted) is Qos.GUARANTEED for each in results):  # no resize can change the class
-        sizes = _guaranteed(sizes)
+    sizes = _in_the_class_of(results, sizes, resources)
     for resource in sorted(resources):
         sizes = repairs.repair(placement, sizes, resource, list(sizes))
     notes = [
@@ -123,11 +102,22 @@ def _rank(size: ResourceProperties, key: Key) -> Nanos:
     return size.amount(key) or (TOO_LARGE if key[0] is LIMITS and key[1] in OVERCOMMITTED else 0)
 
 
-def _guaranteed(sizes: Sizes) -> Sizes:
-    equal = sizes.copy()
-    for name in [POD_LEVEL] if POD_LEVEL in sizes else list(sizes):
-        for resource in (CPU, MEMORY):
-            equal[name] = equal[name].with_amount(
-                (LIMITS, resource), sizes[name].amount((REQUESTS, resource))
-            )
-    return equal
+def _in_the_class_of(results: list[Result], sizes: Sizes, resources: frozenset[str]) -> Sizes:
+    """No resize can change the QoS class, so the pod starts in the one that it has on every node."""
+    guaranteed = {qos_class(each.wanted) is Qos.GUARANTEED for each in results}
+    names = [POD_LEVEL] if POD_LEVEL in sizes else list(sizes)
+    if guaranteed == {True}:
+        return sizes | {name: _guaranteed(sizes[name], results[0].declared[name]) for name in names}
+    if guaranteed == {False} and qos_class(sizes) is Qos.GUARANTEED:
+        key, unit = ((LIMITS, CPU), MILLI) if CPU in resources else ((LIMITS, MEMORY), MEBI)
+        return sizes | {names[0]: sizes[names[0]] + ResourceProperties({key: unit})}
+    return sizes
+
+
+def _guaranteed(size: ResourceProperties, declared: ResourceProperties) -> ResourceProperties:
+    """A declared memory limit is what the container needs to start, so the request goes up to it."""
+    memory = size.amount((LIMITS if declared.amount((LIMITS, MEMORY)) else REQUESTS, MEMORY))
+    cpu = size.amount((REQUESTS, CPU))
+    return size | ResourceProperties(
+        {(side, name): n for side in SIDES for name, n in ((CPU, cpu), (MEMORY, memory))}
+    )
