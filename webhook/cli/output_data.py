@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import TypeGuard
 
 import msgspec
 
@@ -18,15 +19,19 @@ def yaml_pieces(report: object) -> Iterator[str]:
     fields = _fields(report)
     if isinstance(fields, dict) and fields:
         for key, value in fields.items():
-            if isinstance(value, list) and value:
+            if _has_entries(value):
                 yield f"{key}:\n"
                 yield from yaml_pieces(value)
             else:
                 yield to_yaml(msgspec.to_builtins({key: value}))
-    elif isinstance(fields, list) and fields:
+    elif _has_entries(fields):
         yield from (to_yaml(msgspec.to_builtins([each])) for each in fields)
     else:
         yield to_yaml(msgspec.to_builtins(fields))
+
+
+def _has_entries(value: object) -> TypeGuard[Sequence[object]]:
+    return isinstance(value, Sequence) and not isinstance(value, str) and bool(value)
 
 
 def _fields(report: object) -> object:
@@ -37,7 +42,7 @@ def _fields(report: object) -> object:
 
 def _json(value: object, newline: str) -> Iterator[str]:
     """`newline` ends a line, and indents the next."""
-    if isinstance(value, dict | list) and value:
+    if (isinstance(value, dict) and value) or _has_entries(value):
         is_map = isinstance(value, dict)
         start, end = "{}" if is_map else "[]"
         for key, each in value.items() if isinstance(value, dict) else enumerate(value):

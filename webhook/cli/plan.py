@@ -109,6 +109,7 @@ def plan(
             by=by or INSTANCE_TYPE,
             strict=strict,
             usage=usage,
+            on_demand=True,
         )
     if output is FormatOrCsv.CSV:
         emit_csv(records(report))

@@ -26,6 +26,7 @@ from webhook.reports.plan.occupancy import Occupancy
 from webhook.reports.plan.planner import Planner, place_together
 from webhook.reports.plan.result import ClusterTotals, NodePlan, Plan, WorkloadPlan, passes
 from webhook.reports.plan.selection import select
+from webhook.reports.plan.workload_plans import WorkloadPlans, is_ok
 from webhook.reports.plan.workloads import all_workloads, named_workloads, with_settings
 from webhook.resources import quoted
 
@@ -45,11 +46,13 @@ def plan(
     by: str = INSTANCE_TYPE,
     strict: bool = False,
     usage: UsageReader | None = None,
+    on_demand: bool = False,
 ) -> Plan:
     """Plan the workloads among `manifests`, and the `targets` of `source`, such as `daemonset/NAME`.
 
     All else among the manifests counts as applied. `namespace` is that of the targets, and the empty
     string means all. `settings` opt every workload in. `usage` is by default that of metrics.k8s.io.
+    With `on_demand`, each of the plan's `workloads` is built when it is read, which saves much memory.
     """
     state, new = planned_state(source, manifests, new_nodes), NewNodes(new_nodes)
     require_label(state, by)
@@ -71,7 +74,7 @@ def plan(
     classes = PodClasses([source, manifests] if manifests else [source], occupancy.priorities)
     missing_classes = [classes.admit(each) for each in workloads]
     planners = [Planner(each, state, occupancy, new) for each in workloads]
-    place_together(planners)
+    place_together(planners, occupancy)
 
     for planner, missing in zip(planners, missing_classes, strict=True):
         planner.notes[:0] = [
@@ -83,10 +86,10 @@ def plan(
         for planner, uses in zip(sized, (usage or present_usage(source))(sized), strict=True):
             planner.notes += below_usage(planner, uses)
     notes += [note for policy in policies for note in policy_checks(policy, planners, state, used_elsewhere)]
-    plans = [each.result(strict=strict) for each in planners]
+    plans = WorkloadPlans(planners, strict=strict)
     return Plan(
-        ok=all(each.ok for each in plans) and passes(notes, strict=strict),
-        workloads=plans,
+        ok=all(is_ok(each, strict=strict) for each in planners) and passes(notes, strict=strict),
+        workloads=plans if on_demand and plans else list(plans),
         cluster=_cluster_totals(state, new, occupancy, planners),
         notes=notes,
         by=by,

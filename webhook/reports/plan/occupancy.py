@@ -46,8 +46,8 @@ class Occupancy:
         self.knows_pods = read_pods(source, state, self._add)
         self._rooms = {name: amounts(node_room(state, node), REQUESTS) for name, node in state.nodes.items()}
 
-    def room(self, node: Node) -> Amounts:
-        return self._rooms[node.name]
+    def room(self, node: str) -> Amounts:
+        return self._rooms[node]
 
     def take(self, node: str, requests: Amounts, times: int = 1) -> None:
         room = self._rooms[node]
@@ -72,7 +72,7 @@ class Occupancy:
         """The lower-priority pods that hold what is short, and whether their leaving would be enough."""
         if self.shortfall(requests, node.shape.allocatable):
             return [], False
-        short, leaving = self.shortfall(requests, self.room(node)), []
+        short, leaving = self.shortfall(requests, self.room(node.name)), []
         for pod in in_general_order(each for each in self.other_pods[node.name] if each.priority < priority):
             if any(pod.totals.requests.get(resource) for resource in short):
                 leaving.append(pod)

@@ -37,6 +37,7 @@ class Outcomes:
         """None where the webhook leaves the pods alone."""
         self._full: dict[Hashable, Outcome] = {}
         self._shrunk: dict[Hashable, Outcome] = {}
+        self._distinct: dict[Hashable, Outcome] = {}
         self.declared = self.of(Result(sizes_of(pod.spec), sizes_of(pod.spec)))
 
     def full(self, node: Node) -> Outcome:
@@ -49,19 +50,25 @@ class Outcomes:
         return self._full[key]
 
     def within(self, node: Node, full: Outcome, room: Amounts, quota: QuotaRoom) -> Outcome:
-        if not self.prepared:
-            return full
-        # Room beyond what the pod wants changes nothing, so it is left out of the key.
         requests, limits = full.totals.requests, full.totals.limits
-        key: tuple[Hashable, ...] = (full, *[_up_to(room.get(name, 0), n) for name, n in requests.items()])
+        # Room beyond what the pod wants changes nothing, so it is left out of the key.
+        key: tuple[object, ...] = tuple([_up_to(room.get(name, 0), n) for name, n in requests.items()])
         if quota.most or quota.other_scopes:
             for (_, name), most in quota.most.nanos.items():
                 key += (_up_to(most, max(requests.get(name, 0), limits.get(name, 0))),)
             key += (quota.refusal(self._pod.spec, full.result.wanted),)
+        if not self.prepared or key == tuple(requests.values()):
+            return full
+        key += (full, self.prepared.basis_key(node, self._state))
         if key not in self._shrunk:
             free = ResourceProperties({(REQUESTS, resource): nanos for resource, nanos in room.items()})
             self._shrunk[key] = self.of(size(self.prepared, node, self._state, Room(free, quota)))
         return self._shrunk[key]
+
+    def forget_nodes(self) -> None:
+        """Once its pods are placed, only the outcomes themselves are needed."""
+        self._shrunk.clear()
+        self._distinct.clear()
 
     def admitted(self, quota: QuotaRoom) -> Outcome:
         """While its node is not chosen."""
@@ -75,11 +82,18 @@ class Outcomes:
         return "skipped: not opted in" if self.has_settings else "skipped: no settings"
 
     def of(self, result: Result) -> Outcome:
+        """Nodes that differ a little mostly round to the same sizes."""
         spec = self._pod.spec
         sizes = result.wanted or sizes_of(spec)  # sizing may not be able to read the pod
-        result = replace(result, wanted=sizes, steps=())
-        notes = (*map(PlanNote.of, result.notes), *self._refusals(result))
-        return Outcome(result, PodResources.of(spec, sizes), PodTotals.of(spec, sizes), notes)
+        values = tuple([(name, *each.nanos.items()) for name, each in sizes.items()])
+        key = values, result.notes, result.resources, result.settings.digest
+        if key not in self._distinct:
+            result = replace(result, wanted=sizes, steps=())
+            notes = (*map(PlanNote.of, result.notes), *self._refusals(result))
+            self._distinct[key] = Outcome(
+                result, PodResources.of(spec, sizes), PodTotals.of(spec, sizes), notes
+            )
+        return self._distinct[key]
 
     def _refusals(self, result: Result) -> Iterator[PlanNote]:
         limits = self._state.limits(self._pod.metadata.namespace)

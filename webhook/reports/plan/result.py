@@ -1,6 +1,6 @@
 """What `plan` returns. The field names are the JSON's keys, and amounts are canonical quantities."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
 import msgspec
@@ -200,7 +200,7 @@ class NodeGroupEstimate(msgspec.Struct):
 
 class Plan(msgspec.Struct):
     ok: bool
-    workloads: list[WorkloadPlan]
+    workloads: Sequence[WorkloadPlan]
     cluster: ClusterTotals
     notes: list[PlanNote]
     """On policies, and on custom workloads that are not planned."""

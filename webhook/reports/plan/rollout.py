@@ -1,11 +1,13 @@
 """What the resizer will do about a plan, by its own decision."""
 
 import time
+from functools import lru_cache
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from webhook.model.live import ContainerState, ContainerStatus, LiveMeta, LivePod, LiveStatus, Running
-from webhook.model.names import DECLARED
+from webhook.model.names import DECLARED, LABEL
 from webhook.model.nodes import Node
 from webhook.model.objects import Container, Resources
 from webhook.model.pods import Sizes, is_sidecar, sizes_of, with_sizes
@@ -15,14 +17,20 @@ from webhook.reports.plan.outcomes import Outcome, Outcomes
 from webhook.reports.plan.result import PlanNote, PlanReason, Rollout
 from webhook.resize.decision import Decision, barred, decide
 from webhook.resize.goal import goal_of
-from webhook.resize.holds import Holds
+from webhook.resize.holds import Hold
 from webhook.resize.in_place import in_place
 from webhook.resources import Key, Nanos
 from webhook.sizing import Result
 
 _TEMPLATE = "a change to the pod template reaches only new pods"
 _NO_CAUSE = "the resizer ignores small differences, and takes nothing back when a node fills up"
-_UNCHANGED = Rollout((), (), ())
+
+
+class AfterBinding(NamedTuple):
+    shown: Outcome
+    """Where the resizer is not allowed to act, what it would do if it were."""
+    reached: Outcome
+    notes: list[PlanNote]
 
 
 def rollout(pods: list[LivePod], planned: Result, state: ClusterState) -> Rollout:
@@ -44,21 +52,27 @@ def rollout(pods: list[LivePod], planned: Result, state: ClusterState) -> Rollou
                 why += _causes(decision, planned) if resized != goal else ()
         if target != current:  # the next workload's pod finds that much less room
             state.pods.put(replace(pod, spec=with_sizes(pod.spec, target)))
-    if not reached:
-        return _UNCHANGED
-    return Rollout(
-        in_place=tuple(value for value in reached if reached[value]),
-        new_pods=tuple(value for value in reached if not reached[value]),
-        why=tuple(dict.fromkeys(why)),
+    return _shared(
+        Rollout(
+            in_place=tuple(value for value in reached if reached[value]),
+            new_pods=tuple(value for value in reached if not reached[value]),
+            why=tuple(dict.fromkeys(why)),
+        )
     )
+
+
+@lru_cache(maxsize=1024)
+def _shared(rollout: Rollout) -> Rollout:
+    """Most pods of a workload have an equal one."""
+    return rollout
 
 
 def after_binding(
     sizes: Outcomes, admitted: Outcome, wanted: Outcome, node: Node, state: ClusterState
-) -> tuple[Outcome, list[PlanNote]]:
-    """How far the resizer takes a pod that was admitted without a node. `admitted` itself where it cannot."""
+) -> AfterBinding:
+    """How far the resizer takes a pod that was admitted without a node."""
     if not sizes.prepared or admitted.resources == wanted.resources:
-        return wanted, []
+        return AfterBinding(wanted, wanted, [])
     template, start = sizes.prepared.pod, admitted.result.wanted
     meta = template.metadata
     annotations = meta.annotations | {DECLARED: write_record(admitted.result.record(start))}
@@ -69,16 +83,18 @@ def after_binding(
     )
     goal = goal_of(_taken_as_running(pod), state)
     if goal is None:
-        return admitted, []
+        return AfterBinding(admitted, admitted, [])
+    if bar := barred(goal, state):
+        return AfterBinding(wanted, admitted, [_not_resized("the size", bar)])
     target = in_place(goal, wanted.result.wanted)
-    holds: Holds = {bar: ""} if (bar := barred(goal, state)) else target.holds
-    if bar or target.sizes == start:
-        outcome, start_of_note = admitted, "pods keep the size that they are admitted with"
-    else:
-        outcome = sizes.of(replace(wanted.result, wanted=target.sizes))
-        start_of_note = "pods keep some values that they are admitted with"
-    # A hold's way out, such as a new pod, does not help here: that pod would be admitted alike.
-    return outcome, [PlanNote(PlanReason.NOT_RESIZED, f"{start_of_note}: {hold.cause}") for hold in holds]
+    reached = sizes.of(replace(wanted.result, wanted=target.sizes))
+    return AfterBinding(reached, reached, [_not_resized("values", hold) for hold in target.holds])
+
+
+def _not_resized(what: str, hold: Hold) -> PlanNote:
+    # A hold's usual way out, a new pod, does not help here: that pod would be admitted alike.
+    cause = f'their namespace lacks the label {LABEL}: "true"' if hold is Hold.NAMESPACE else hold.cause
+    return PlanNote(PlanReason.NOT_RESIZED, f"pods keep {what} that they are admitted with: {cause}")
 
 
 def _causes(decision: Decision, planned: Result) -> list[str]:

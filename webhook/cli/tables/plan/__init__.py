@@ -18,7 +18,7 @@ def lines(plan: Plan, *, details: bool, all_groups: bool) -> Iterator[str]:
     if not plan.workloads:
         yield from paragraphs(note_lines(plan.notes), sentence("There is no workload to plan."))
     elif details or len(plan.workloads) == 1:
-        workloads = (workload_lines(each, plan, all_groups) for each in plan.workloads)
+        workloads = (list(workload_lines(each, plan, all_groups)) for each in plan.workloads)
         yield from paragraphs(note_lines(plan.notes), *workloads, overview.cluster(plan.cluster), *ending)
     else:
         yield from paragraphs(
@@ -27,5 +27,5 @@ def lines(plan: Plan, *, details: bool, all_groups: bool) -> Iterator[str]:
             overview.cluster(plan.cluster),
             *ending,
             note_lines(plan.notes),
-            *map(overview.problems, plan.workloads),
+            *(list(overview.problems(each)) for each in plan.workloads),
         )
