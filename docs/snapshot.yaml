@@ -4,15 +4,15 @@ kind: List
 items:
   - kind: Node
     apiVersion: v1
-    metadata: {name: small-1}
+    metadata: {name: small-1, labels: &medium {node.kubernetes.io/instance-type: t3.medium}}
     status: &small
       allocatable: {cpu: 1930m, memory: 3388304Ki, pods: 17}
       conditions: &ready [{type: Ready, status: "True"}]
-  - {kind: Node, apiVersion: v1, metadata: {name: small-2}, status: *small}
-  - {kind: Node, apiVersion: v1, metadata: {name: small-3}, status: *small}
+  - {kind: Node, apiVersion: v1, metadata: {name: small-2, labels: *medium}, status: *small}
+  - {kind: Node, apiVersion: v1, metadata: {name: small-3, labels: *medium}, status: *small}
   - kind: Node
     apiVersion: v1
-    metadata: {name: gpu-1, labels: {pool: gpu}}
+    metadata: {name: gpu-1, labels: {pool: gpu, node.kubernetes.io/instance-type: g5.16xlarge}}
     status:
       allocatable:
         {cpu: 64, memory: 263679048Ki, pods: 110, tencent.com/vcuda-core: 200, tencent.com/vcuda-memory: 118}

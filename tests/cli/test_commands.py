@@ -219,7 +219,9 @@ def test_help_and_offline_commands_import_nothing_heavy(tmp_path):
 
     assert {"typer", "msgspec", "yaml", "rich", "asyncio"} & imported("--help") == {"typer"}
     offline = imported("plan", "ds/agent", "--snapshot", save(tmp_path / "a.json", *NODES, AGENT))
-    assert {"webhook.sizing", "kubernetes", "aiohttp"} & offline == {"webhook.sizing"}
+    assert {"webhook.sizing", "kubernetes", "aiohttp", "jsonschema"} & offline == {"webhook.sizing"}
+    code = "import sys, webhook.cli, webhook.app.serve; sys.exit('jsonschema' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 def test_version_and_completion():

@@ -53,7 +53,7 @@ def test_several_workloads_get_a_row_each_and_then_totals_and_problems(run):
     assert row(text, "new-node-1")[1:4] == ["(new)", "1", "2414m"]
     assert row(text, "default") == ["default", "40", "168m", "274Mi", "1128m", "1834Mi"]
     assert f"nodeshare tiers -f FILE --by {TYPE}" in text
-    assert "On a node of gpu, that is 962m cpu, 1837Mi memory too little" in " ".join(text.split())
+    assert "On a new gpu node, that is 962m cpu, 1837Mi memory too little" in " ".join(text.split())
     assert text.count("above the budget") == 1
     assert len(text.splitlines()) < 50
 

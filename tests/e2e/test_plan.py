@@ -1,5 +1,6 @@
 """What `plan` says before an apply is what the control plane and the webhook then do."""
 
+import copy
 import json
 
 import pytest
@@ -208,19 +209,51 @@ def test_fit_and_who_gives_way_are_what_the_scheduler_decides(plane, namespace, 
             0
         ]["status"]
 
-    shrunk = try_out("shrunk", {"request-cpu": "10%", "minimum-cpu": "10m", "fit": "true"}, 0)
+    shrunk = try_out("shrunk", {"request-cpu": "10%", "minimum-cpu": "10m"}, 0)
     assert shrunk["small"]["containers"][0]["resources"]["requests"]["cpu"] == "30m"
     assert is_scheduled("shrunk") == "True"
 
-    stuck = try_out("stuck", {"request-cpu": "10%"}, 1)
+    stuck = try_out("stuck", {"request-cpu": "10%", "fit": "false"}, 1)
     assert (stuck["draining"]["fits"], stuck["small"]["fits"]) == (True, False)
     assert (stuck["small"]["short_of"], stuck["small"]["in_the_way"]) == ({"cpu": "193m"}, [])
     assert is_scheduled("stuck") == "False"
 
-    urgent = try_out("urgent", {"request-cpu": "40%"}, 1, priorityClassName="high")
+    urgent = try_out("urgent", {"request-cpu": "40%", "fit": "false"}, 1, priorityClassName="high")
     assert "batch" in [each["name"] for each in urgent["small"]["in_the_way"]]
     assert urgent["small"]["fits_without_them"]
     assert eventually(lambda: plane.get("pods", "batch", namespace)["metadata"].get("deletionTimestamp"))
+
+
+def test_a_quota_bounds_the_pod_as_planned(plane, namespace, tmp_path):
+    quota = obj("ResourceQuota", "q", namespace, spec={"hard": {"limits.memory": "1Gi"}})
+    containers = [container("app", {"memory": "10Mi"}, {"memory": "100Mi"})]
+    settings = {"request-memory": "1%", "limit-memory": "keep-ratio"}
+    agent = workload("a", settings, namespace=namespace, containers=containers, nodeSelector={"zone": "b"})
+    probe = {"apiVersion": "v1", "kind": "Pod", **copy.deepcopy(agent["spec"]["template"])}
+    probe["metadata"]["name"], probe["spec"]["nodeName"] = "probe", "medium"
+
+    plans = planned(plane, "-f", save(tmp_path / "all.json", quota, agent))
+    plane.apply(quota)
+    eventually(lambda: "ResourceQuota" in json.dumps(plane.create(probe, namespace, dryRun="All")))
+    plane.apply(agent)
+
+    assert plans["a"]["largest"]["limits"] == {"memory": "819Mi"}
+    assert_happens(plane, namespace, plans)
+    assert_happens(plane, namespace, planned(plane, "ds/a", "-n", namespace))
+
+
+def test_what_kubectl_saves_gives_the_same_plan_as_the_cluster(plane, namespace, tmp_path):
+    plane.apply(workload("a", FRACTIONS, namespace=namespace), workload("b", kind="Deployment", namespace=namespace))
+    eventually(lambda: all(each["spec"].get("nodeName") for each in pods_by_node(plane, namespace, "a").values()))
+    eventually(lambda: plane.list("pods", namespace, labelSelector="app=b")[0]["spec"].get("nodeName"))
+    plane.kubectl("cluster-info", "dump", "--namespaces", namespace, "--output-directory", tmp_path / "dump")
+    saved = plane.kubectl("get", "all", "-n", namespace, "-o", "yaml").stdout
+
+    done = nodeshare("plan", "-f", "-", "--snapshot", tmp_path / "dump", "-o", "json", input=saved)
+
+    offline = {each["name"]: each for each in json.loads(done.stdout)["workloads"]}
+    assert offline == planned(plane, "ds/a", "deploy/b", "-n", namespace)
+    assert offline["a"]["totals"]["before"] == offline["a"]["totals"]["after"]
 
 
 def test_a_deployment_is_admitted_and_then_resized_as_planned(plane, tmp_path):

@@ -1,5 +1,9 @@
+import msgspec
 import pytest
 
+from tests import builders
+from tests.reports.objects import files
+from webhook.reports.plan import plan
 from tests.reports.objects import ENABLED, container, node, obj, pod, policy, workload
 from tests.reports.planning import GPU, TENTH, cpu, cpus, on, reasons
 from webhook.reports.errors import ReportError
@@ -161,6 +165,24 @@ def test_limit_ranges_default_the_template_and_can_refuse_it(planned):
     assert (bare.requests, bare.limits) == ({"cpu": "200m", "memory": "50Mi"}, {"memory": "50Mi"})
     refused = planned(limits, workload("a", TENTH))
     assert (reasons(on("small", refused)), refused.ok) == (["refused"], False)
+
+
+@pytest.mark.parametrize("field", ["max", "default", "min", "maxLimitRequestRatio"])
+@pytest.mark.parametrize("quantity", ["1e25", "1e31", "9" * 70])
+def test_an_absurd_limit_range_gives_the_webhooks_answer(tmp_path, field, quantity):
+    ranges = [
+        builders.limit_range(name="absurd", **{field: f"memory={quantity}"}),
+        builders.limit_range(name="usual", max="cpu=300m"),
+    ]
+    held = builders.container("app", "cpu=10m memory=1Mi", "cpu=100m memory=1Gi")
+    settings = {"request-cpu": "10%", "request-memory": "1%", "limit-memory": "2x request"}
+    agent = builders.workload(builders.pod(settings, held, node=None), namespace=builders.NAMESPACE)
+
+    [found] = plan(files(tmp_path, builders.node(), *ranges), files(tmp_path, agent)).workloads[0].nodes
+
+    admitted = builders.admit(builders.pod(settings, held), *ranges)
+    assert msgspec.to_builtins(found.containers[0].resources) == admitted.holders["app"]
+    assert (found.status, admitted.requests("cpu")) == (admitted.status, ["300m"])
 
 
 def test_policies_alone_plan_the_live_workloads_that_they_select(planned):

@@ -34,9 +34,10 @@ def node_pools(pools: Sequence[NodePoolEstimate]) -> Iterator[str]:
     )
     names = list(dict.fromkeys(name for pool in inexact for name in pool.daemon_sets))
     label = next((pool.tier_label for pool in inexact if pool.tier_label != KARPENTER_LABEL), KARPENTER_LABEL)
+    errors = [each for pool in inexact for each in (pool.underestimate, pool.overestimate)]
+    keys = dict.fromkeys(f"maximum-request-{name}" for each in errors for name in each if each[name] != "0")
     yield from sentence(
-        f"To lower it, set maximum-request-cpu and maximum-request-memory on {some(names, _NAMES)}. "
-        "To make it exact, split them:"
+        f"To lower it, set {' and '.join(sorted(keys))} on {some(names, _NAMES)}. To make it exact, use tiers:"
     )
     yield from sentence(f"nodeshare tiers -f FILE --by {label}", "bold", "  ")
 
@@ -47,7 +48,7 @@ def scale_from_zero(groups: Sequence[NodeGroupEstimate]) -> Iterator[str]:
         names, too_little = some(worst.daemon_sets, _NAMES), words.amounts(worst.underestimate)
         yield from sentence(
             "When cluster-autoscaler scales a node group from zero, it counts the declared requests of "
-            f"{names}. On a node of {worst.name or 'a group'}, that is {too_little} too little, so the "
+            f"{names}. On a new {worst.name or 'large'} node, that is {too_little} too little, so the "
             "waiting pod may not fit. Keep one node in each group, or use `nodeshare tiers`.",
             "yellow",
         )

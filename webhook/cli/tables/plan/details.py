@@ -36,7 +36,7 @@ def workload_lines(workload: WorkloadPlan, plan: Plan, all_groups: bool) -> Iter
         [*sentence(heading, "bold"), *words.note_lines(workload.notes, "  ")],
         table(["CONTAINER", "RESOURCE", "REQUEST", "LIMIT"], rows, "  ") if workload.nodes else [],
         words.misfits(workload, _MISFITS),
-        _totals(workload, name_karpenter=not plan.node_pools),
+        _totals(workload, name_karpenter=not (plan.node_pools or plan.scale_from_zero)),
     )
 
 
@@ -129,6 +129,7 @@ def _change(before: Sequence[Quantity | None], after: Sequence[Quantity | None])
 
 
 def _totals(workload: WorkloadPlan, *, name_karpenter: bool) -> Iterator[str]:
+    """Karpenter is named where the nodes do not show which autoscaler the cluster has."""
     totals, least, most = workload.totals, workload.smallest.requests or {}, workload.largest.requests or {}
     rows = [
         [
