@@ -7,6 +7,7 @@ import pytest
 
 from tests.e2e.processes import eventually
 from tests.reports.objects import ENABLED, container, nodeshare, obj, pod, policy, save, workload
+from tests.resizer.pods import kubelet_status
 from webhook.model.objects import Resources
 from webhook.model.pods import properties_of
 
@@ -243,8 +244,12 @@ def test_a_quota_bounds_the_pod_as_planned(plane, namespace, tmp_path):
 
 
 def test_what_kubectl_saves_gives_the_same_plan_as_the_cluster(plane, namespace, tmp_path):
-    plane.apply(workload("a", FRACTIONS, namespace=namespace), workload("b", kind="Deployment", namespace=namespace))
-    eventually(lambda: all(each["spec"].get("nodeName") for each in pods_by_node(plane, namespace, "a").values()))
+    plane.apply(
+        workload("a", FRACTIONS, namespace=namespace), workload("b", kind="Deployment", namespace=namespace)
+    )
+    eventually(
+        lambda: all(each["spec"].get("nodeName") for each in pods_by_node(plane, namespace, "a").values())
+    )
     eventually(lambda: plane.list("pods", namespace, labelSelector="app=b")[0]["spec"].get("nodeName"))
     plane.kubectl("cluster-info", "dump", "--namespaces", namespace, "--output-directory", tmp_path / "dump")
     saved = plane.kubectl("get", "all", "-n", namespace, "-o", "yaml").stdout
@@ -258,7 +263,8 @@ def test_what_kubectl_saves_gives_the_same_plan_as_the_cluster(plane, namespace,
 
 def test_a_deployment_is_admitted_and_then_resized_as_planned(plane, tmp_path):
     namespace = plane.namespace(ENABLED)
-    web = workload("web", {"request-cpu": "5%"}, kind="Deployment", namespace=namespace, replicas=6)
+    settings = {"request-cpu": "5%", "resize-pause": "0s"}
+    web = workload("web", settings, kind="Deployment", namespace=namespace, replicas=6)
     [plan] = planned(plane, "-f", save(tmp_path / "web.json", web)).values()
     by_node = {each["node"]: values(each["containers"]) for each in plan["nodes"]}
     assert sorted(by_node) == ["medium", "small", "windows"]
@@ -274,6 +280,8 @@ def test_a_deployment_is_admitted_and_then_resized_as_planned(plane, tmp_path):
 
     def converged():
         pods = plane.list("pods", namespace)
+        for each in (each for each in pods if each["spec"].get("nodeName")):
+            plane.patch("pods/status", each["metadata"]["name"], {"status": kubelet_status(each)}, namespace)
         return len(pods) == 6 and all(
             running(each) == by_node.get(each["spec"].get("nodeName")) for each in pods
         )

@@ -24,7 +24,9 @@ def test_limits_are_held_against_past_peaks_and_oom_kills(tmp_path):
         done = nodeshare("plan", "ds", "--snapshot", snapshot, "--prometheus", url, "--strict", "-o", "json")
 
     assert done.returncode == 1, done.stderr
-    peaky, killed, calm = ([note["message"] for note in each["notes"]] for each in json.loads(done.stdout)["workloads"])
+    peaky, killed, calm = (
+        [note["message"] for note in each["notes"]] for each in json.loads(done.stdout)["workloads"]
+    )
     assert "cpu limit of app is below its usage on 1 node: on large it would be 2," in peaky[0]
     assert "on small it would be 400Mi, and it uses 500Mi" in peaky[1]
     assert ("memory limit of app is below its usage" in killed[0], calm) == (True, [])

@@ -355,4 +355,4 @@ def test_one_tenants_absurd_quantities_stop_no_report(plane):
         plane.delete("nodes", "absurd")
 
     assert done.returncode == 0, done.stderr
-    assert re.findall(r"warning: ignoring (\w+) .*/odd: .* too large", done.stderr) == ["LimitRange", "Pod"]
+    assert re.findall(r"warning: ignoring (\w+) .*/odd: .* too large", done.stderr) == ["Pod"]

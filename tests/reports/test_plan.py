@@ -2,11 +2,11 @@ import msgspec
 import pytest
 
 from tests import builders
-from tests.reports.objects import files
-from webhook.reports.plan import plan
-from tests.reports.objects import ENABLED, container, node, obj, pod, policy, workload
+from tests.reports.objects import ENABLED, container, files, node, nodeshare, obj, pod, policy, save, workload
 from tests.reports.planning import GPU, TENTH, cpu, cpus, on, reasons
+from webhook.cluster.files import Files
 from webhook.reports.errors import ReportError
+from webhook.reports.plan import plan
 
 
 def test_sizes_totals_and_spread(planned):
@@ -183,6 +183,24 @@ def test_an_absurd_limit_range_gives_the_webhooks_answer(tmp_path, field, quanti
     admitted = builders.admit(builders.pod(settings, held), *ranges)
     assert msgspec.to_builtins(found.containers[0].resources) == admitted.holders["app"]
     assert (found.status, admitted.requests("cpu")) == (admitted.status, ["300m"])
+
+
+@pytest.mark.parametrize(
+    ("quantity", "status"), [("9e29", "sized on n1"), ("1e31", "skipped on n1: cannot read")]
+)
+def test_an_absurd_default_gives_the_webhooks_answer(tmp_path, quantity, status):
+    limits = builders.limit_range(default=f"memory={quantity}", defaultRequest="memory=1Mi")
+    agent = builders.workload(
+        builders.pod(TENTH, builders.container("app"), node=None), namespace=builders.NAMESPACE
+    )
+    snapshot = save(tmp_path / "a.json", builders.node(), limits, agent)
+
+    [found] = plan(Files([snapshot]), targets=["ds"]).workloads[0].nodes
+
+    defaulted = builders.container("app", "memory=1Mi", f"memory={quantity}")
+    admitted = builders.admit(builders.pod(TENTH, defaulted), limits)
+    assert [each.startswith(status) for each in (found.status, admitted.status)] == [True, True]
+    assert "Traceback" not in nodeshare("plan", "ds", "--snapshot", snapshot).stderr
 
 
 def test_policies_alone_plan_the_live_workloads_that_they_select(planned):

@@ -18,6 +18,8 @@ from webhook.resources import LIMITS, ONE, REQUESTS, ResourceProperties
 
 log = logging.getLogger(__name__)
 
+_LARGEST = 2**63 * ONE
+
 
 class PodTotals(msgspec.Struct, eq=False, gc=False):
     """What a pod counts for on its node. Equal pods share one."""
@@ -62,6 +64,11 @@ class PodSummary(msgspec.Struct, gc=False):
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+
+def countable(size: ResourceProperties) -> ResourceProperties:
+    """Capped, so that a sum over any cluster is still a quantity."""
+    return ResourceProperties({key: min(nanos, _LARGEST) for key, nanos in size.nanos.items()})
 
 
 def totals_of(pod: LivePod) -> PodTotals:

@@ -7,14 +7,14 @@ from msgspec.structs import replace
 
 from webhook.model.names import HUGE_PAGES
 from webhook.model.nodes import Amounts, Node
-from webhook.model.objects import Pod
 from webhook.model.pods import sizes_of
 from webhook.model.quotas import QuotaRoom
 from webhook.model.room import Room
 from webhook.model.state import ClusterState
 from webhook.model.validation import violation
 from webhook.reports.plan.result import PlanNote, PlanReason, PodResources, Severity
-from webhook.reports.pods import PodTotals
+from webhook.reports.plan.workloads import PlannedWorkload
+from webhook.reports.pods import PodTotals, countable
 from webhook.resources import REQUESTS, Nanos, QuantityError, ResourceProperties, parse_quantity
 from webhook.sizing import Result, prepare, size, size_without_node
 
@@ -29,9 +29,12 @@ class Outcome(msgspec.Struct, eq=False, gc=False):
 
 
 class Outcomes:
-    def __init__(self, pod: Pod, state: ClusterState) -> None:
-        self._pod, self._state, namespace = pod, state, pod.metadata.namespace
-        prepared = prepare(pod, namespace, state)
+    def __init__(self, workload: PlannedWorkload, state: ClusterState) -> None:
+        self._pod = pod = workload.pod
+        self._state, namespace = state, pod.metadata.namespace
+        uncapped = workload.uncapped
+        spec = replace(pod.spec, containers=uncapped.containers, init_containers=uncapped.init_containers)
+        prepared = prepare(replace(pod, spec=spec), namespace, state)
         self.has_settings = prepared is not None
         self.prepared = prepared if state.opted_in(namespace, pod.metadata.labels) else None
         """None where the webhook leaves the pods alone."""
@@ -91,7 +94,10 @@ class Outcomes:
             result = replace(result, wanted=sizes, steps=())
             notes = (*map(PlanNote.of, result.notes), *self._refusals(result))
             self._distinct[key] = Outcome(
-                result, PodResources.of(spec, sizes), PodTotals.of(spec, sizes), notes
+                result,
+                PodResources.of(spec, sizes),
+                PodTotals.of(spec, {name: countable(each) for name, each in sizes.items()}),
+                notes,
             )
         return self._distinct[key]
 

@@ -38,7 +38,7 @@ class Planner:
         self, workload: PlannedWorkload, state: ClusterState, occupancy: Occupancy, new: NewNodes
     ) -> None:
         self.workload = workload
-        self.sizes = Outcomes(workload.pod, state)
+        self.sizes = Outcomes(workload, state)
         self.old_pods = occupancy.old_pods.pop(workload.identity, {})
         self.notes: list[PlanNote] = []
         spec = workload.pod.spec

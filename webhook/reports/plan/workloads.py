@@ -16,11 +16,12 @@ from webhook.model.defaulting import defaulted
 from webhook.model.eligibility import as_daemon, target_node
 from webhook.model.holding import require_countable
 from webhook.model.names import LABEL, PREFIX
-from webhook.model.objects import Meta, Pod, Toleration, Workload, WorkloadSpec
+from webhook.model.objects import Meta, Pod, PodSpec, Toleration, Workload, WorkloadSpec
 from webhook.model.pods import sizes_of
 from webhook.model.state import ClusterState
 from webhook.reports.errors import ReportError
 from webhook.reports.plan.manifests import KINDS, ManifestPod, ManifestWorkload, ManifestWorkloadSpec
+from webhook.reports.pods import countable
 from webhook.resources import quoted
 from webhook.settings.keys import SettingError, Slot, parse_key
 from webhook.settings.layers import split_annotation
@@ -45,6 +46,8 @@ class PlannedWorkload(msgspec.Struct):
     kind: str
     metadata: Meta
     pod: Pod
+    """As the webhook sees it, but with the absurd defaults of a LimitRange capped."""
+    uncapped: PodSpec
     replicas: int | None
     original: Workload
     group: str = ""
@@ -176,6 +179,14 @@ def planned_workload(
     pod = Pod(replace(template.metadata, namespace=meta.namespace, labels=labels), spec)
     counts = (workload.spec.job_template or workload).spec
     replicas = counts.parallelism if counts.replicas is None else counts.replicas
-    pod = defaulted(pod, state.limits(meta.namespace))
-    require_countable(sizes_of(pod.spec))
-    return PlannedWorkload(kind, meta, pod, replicas, replace(workload, kind=kind))
+    require_countable(sizes_of(spec))
+    limits = state.limits(meta.namespace)
+    capped = replace(limits, defaults=countable(limits.defaults))
+    return PlannedWorkload(
+        kind,
+        meta,
+        defaulted(pod, capped),
+        defaulted(pod, limits).spec,
+        replicas,
+        replace(workload, kind=kind),
+    )

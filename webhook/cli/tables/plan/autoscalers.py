@@ -37,7 +37,7 @@ def node_pools(pools: Sequence[NodePoolEstimate]) -> Iterator[str]:
     errors = [each for pool in inexact for each in (pool.underestimate, pool.overestimate)]
     keys = dict.fromkeys(f"maximum-request-{name}" for each in errors for name in each if each[name] != "0")
     yield from sentence(
-        f"To lower it, set {' and '.join(sorted(keys))} on {some(names, _NAMES)}. To make it exact, use tiers:"
+        f"To lower it, set {' and '.join(sorted(keys))} on {some(names, _NAMES)}. To make it exact, run:"
     )
     yield from sentence(f"nodeshare tiers -f FILE --by {label}", "bold", "  ")
 
