@@ -1,11 +1,14 @@
 """Which objects `plan` takes for workloads: owned ones, and custom kinds."""
 
+import json
+
 import pytest
 
-from tests.reports.objects import ENABLED, container, obj, owned, pod, policy, workload
+from tests.reports.objects import ENABLED, container, files, node, obj, owned, pod, policy, workload
 from tests.reports.planning import TENTH, cpu, cpus, reasons
-from webhook.cluster.files import FileError
+from webhook.cluster.files import FileError, Files
 from webhook.reports.errors import ReportError
+from webhook.reports.plan import plan
 
 KRUISE = "apps.kruise.io/v1alpha1"
 TYPO = {"nodeshare.io/max-memory": "1Gi"}
@@ -117,3 +120,11 @@ def test_a_policy_names_the_custom_owner_of_pods_that_it_selects(planned):
 def test_a_custom_kind_is_not_taken_for_the_built_in_one(planned):
     with pytest.raises(ReportError, match="a custom kind: kubectl get"):
         planned(cluster=[workload("agent")], targets=["daemonset.apps.kruise.io/agent"])
+
+
+def test_a_custom_object_that_is_nested_too_deeply_is_refused(tmp_path):
+    deep = json.dumps(obj("Deep", "a", api="example.com/v1", spec=0)).replace("0", "[" * 700 + "]" * 700)
+    (tmp_path / "deep.json").write_text(deep)
+
+    with pytest.raises(FileError, match="nested too deeply"):
+        plan(files(tmp_path, node("a")), Files([tmp_path / "deep.json"]))

@@ -34,7 +34,7 @@ class ZoneReport(msgspec.Struct):
         return [resource for resource, quantity in self.capacity.items() if quantity == "0"]
 
 
-class Change(msgspec.Struct):
+class ZoneChange(msgspec.Struct):
     """Of what is available."""
 
     zone: str
@@ -51,8 +51,8 @@ class NodeTopology(msgspec.Struct):
     valid: bool
     problems: list[str]
     zones: list[ZoneReport]
-    changes: list[Change] = []
-    unchanged: list[Change] = []
+    changes: list[ZoneChange] = []
+    unchanged: list[ZoneChange] = []
     not_comparable: list[str] = []
 
 
@@ -185,7 +185,7 @@ def _compare(report: NodeTopology, earlier: NodeTopology | None) -> None:
             if before is None or after is None:
                 report.not_comparable.append(f"{resource} in zone {zone} {'is new' if after else 'is gone'}")
             elif before == after:
-                report.unchanged.append(Change(zone, resource, before, after, "equal"))
+                report.unchanged.append(ZoneChange(zone, resource, before, after, "equal"))
             else:
                 more = parse_quantity(after) > parse_quantity(before)
-                report.changes.append(Change(zone, resource, before, after, "more" if more else "less"))
+                report.changes.append(ZoneChange(zone, resource, before, after, "more" if more else "less"))

@@ -159,12 +159,12 @@ def _pods(report: NodeReport) -> Iterator[str]:
     for pod in pods:
         row = [f"{pod.namespace}/{pod.name}"]
         for resource in _MAIN:
-            sides = (pod.requests, pod.limits, *[pod.usage or {}] * measured)
-            row += (short(side[resource], resource) if resource in side else "-" for side in sides)
+            columns = (pod.requests, pod.limits, *[pod.usage or {}] * measured)
+            row += (short(held[resource], resource) if resource in held else "-" for held in columns)
         notes = ["DaemonSet"] * pod.daemon
         notes += (f"{name}={short(size, name)}" for name, size in pod.requests.items() if name not in _MAIN)
         notes += (f"{name} set by init container {init}" for name, init in pod.init_containers.items())
         rows.append([*row, ", ".join(notes)])
     if rows:
-        sides_header = [">LIMIT", *[">USED"] * measured]
-        yield from table(["POD", ">CPU", *sides_header, ">MEMORY", *sides_header, "NOTES"], rows)
+        headings = [">LIMIT", *[">USED"] * measured]
+        yield from table(["POD", ">CPU", *headings, ">MEMORY", *headings, "NOTES"], rows)

@@ -74,6 +74,8 @@ class Document(msgspec.Struct, gc=False):
             return _without_nulls(msgspec.json.decode(self.json))
         except msgspec.ValidationError as error:  # a number out of range
             raise self.error(str(error)) from error
+        except RecursionError:
+            raise FileError(f"{self.file}: it is nested too deeply") from None
 
     def error(self, problem: str, path: tuple[Step, ...] = ()) -> FileError:
         return FileError(f"{self.file}:{line_of(self.text, self.path + path)}: {problem}")

@@ -18,7 +18,7 @@ class _ValueSource(Fields):
     resource_field_ref: ResourceFieldRef | None = None
 
 
-class _EnvVar(Fields):
+class _ContainerEnvVar(Fields):
     name: str = ""
     value_from: _ValueSource | None = None
 
@@ -45,7 +45,7 @@ class _ManifestVolume(Volume):
 
 
 class _ManifestContainer(Container):
-    env: tuple[_EnvVar, ...] = ()
+    env: tuple[_ContainerEnvVar, ...] = ()
 
 
 class ManifestPodSpec(PodSpec):

@@ -22,7 +22,7 @@ def without_owned(workloads: Iterable[PlannedWorkload]) -> list[PlannedWorkload]
     return [each for each in distinct if identities.isdisjoint({*owners_of(each.metadata)} - {each.identity})]
 
 
-class Selection(NamedTuple):
+class ChosenWorkloads(NamedTuple):
     workloads: list[PlannedWorkload]
     notes: list[PlanNote]
     """On the owners of selected pods that cannot be planned."""
@@ -37,7 +37,7 @@ def select(
     policies: Sequence[SizingPolicy],
     *,
     more: bool,
-) -> Selection:
+) -> ChosenWorkloads:
     """With `more`, a policy that selects none of the given workloads adds those of `source`."""
     namespaces = sorted({policy.metadata.namespace for policy in policies})
     found = [each for namespace in namespaces for each in all_workloads(source, state, namespace)]
@@ -62,7 +62,7 @@ def select(
     used = {
         policy.metadata.key for policy in policies if any(selects_pods_of(policy, each) for each in others)
     }
-    return Selection(without_owned(workloads), list(dict.fromkeys(notes)), used)
+    return ChosenWorkloads(without_owned(workloads), list(dict.fromkeys(notes)), used)
 
 
 def selects_pods_of(policy: SizingPolicy, workload: PlannedWorkload) -> bool:
