@@ -1,5 +1,7 @@
 """Library calls for `scaling`. A case takes a size, and returns a call that checks its own result."""
 
+import asyncio
+import base64
 import itertools
 import json
 from functools import cache, partial
@@ -27,6 +29,7 @@ from webhook.resources import ResourceProperties, format_quantity, parse_quantit
 _LARGE_NODE = builders.node("cpu=192 memory=768Gi")
 _SHARES = {"request-cpu-fraction": "5%", "request-memory": "64Mi + 2%", "limit-memory": "2x request"}
 _UNSEEN = itertools.count(1000)
+_LOOP = asyncio.Runner()
 _MARK = "123456789"
 
 
@@ -64,10 +67,8 @@ def _review(pod, *cluster):
     require(webhook.admit(pod).status.startswith("sized"), "the pod is not sized")
 
     def call():
-        try:
-            webhook.mutator.review(b"%b%d%b" % (before, next(_UNSEEN), after)).send(None)
-        except StopIteration as done:
-            require(b'"patch"' in done.value, "no patch")
+        reply = _LOOP.run(webhook.mutator.review(b"%b%d%b" % (before, next(_UNSEEN), after)))
+        require(b'"sized ' in base64.b64decode(json.loads(reply)["response"]["patch"]), "not sized")
 
     return call
 

@@ -71,7 +71,7 @@ def _commands(bench, folder):
         ("gpus", "json", ["gpus"], "node-{:06}"),
         ("topology", "json", ["topology"], "node-{:06}"),
         ("rank", "json", ["rank", first], "log-agent"),
-        ("audit", "json", ["audit"], "log-agent-{:06}"),
+        ("audit", "json", ["audit", "--details"], "log-agent-{:06}"),
     ):
         usages = []
         for path in files[form]:
