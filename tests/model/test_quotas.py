@@ -28,7 +28,6 @@ def test_the_tightest_quota_bounds_each_total_and_keeps_its_last_fifth():
     room = left(NEW, wide, quota("requests.cpu=10", "requests.cpu=3", "tight"))
     assert text(room.most) == "cpu=5 limits.memory=-1Gi"
     assert room.names == {(REQUESTS, "cpu"): "tight", (LIMITS, "memory"): "wide"}
-    assert room.demanded == room.names.keys()
 
 
 def test_a_live_pod_gets_back_what_the_quota_counts_for_it():
@@ -65,6 +64,14 @@ def test_a_best_effort_pod_moves_only_into_a_scope_that_takes_it(hard, used, ref
     assert left(declared, scoped).refusal(NEW.spec, sizes_of(NEW.spec)) == refusal
     assert left(declared, scoped).refusal(declared.spec, sizes_of(declared.spec)) == ""
     assert left(NEW, scoped).refusal(NEW.spec, sizes_of(NEW.spec)) == ""
+
+
+def test_a_second_review_goes_by_the_class_that_the_pod_declared():
+    grown = live("p", "cpu=1", declared="", initContainers=[{"name": "injected"}])
+    assert (
+        left(grown, quota("cpu=10", scopes=["NotBestEffort"])).refusal(grown.spec, sizes_of(grown.spec))
+        == "quota"
+    )
 
 
 def test_above_gives_the_requests_past_a_share():

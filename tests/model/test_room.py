@@ -152,6 +152,14 @@ def test_a_daemon_sets_pod_that_could_preempt_keeps_room_for_its_surge_pod(used,
     assert text(room_for(state, pod, "apps", state.nodes["n1"]).node) == f"cpu={left}"
 
 
+@pytest.mark.parametrize(("bound_to", "left"), [("", "cpu=10"), ("n1", "cpu=4")])
+def test_only_a_pod_that_the_scheduler_holds_back_gets_its_predecessors_room(bound_to, left):
+    state = cluster(live("old", "cpu=6", owner="agent", terminating=True))
+    assert (
+        text(room_for(state, live("new", on=bound_to, owner="agent"), "apps", state.nodes["n1"]).node) == left
+    )
+
+
 def test_sums_that_follow_changes_equal_sums_made_afresh():
     rng, state, present = random.Random(1), cluster(), {}
     for _ in range(600):

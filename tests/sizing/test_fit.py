@@ -1,6 +1,7 @@
 import pytest
 
 from tests.builders import Webhook, admit, container, limit_range, node, pod, quota, sidecar
+from tests.model.cluster import pinned
 
 FIT = {"request-cpu": "50%", "limit-cpu": "2x request"}
 OWNER = [{"kind": "DaemonSet", "name": "agent", "uid": "d-1", "controller": True}]
@@ -39,7 +40,9 @@ def test_finished_pods_and_the_owners_outgoing_pod_do_not_count():
     leaving = {"deletionTimestamp": "2027-01-01T00:00:00Z"}
     gone = [tenant("4", "Succeeded"), tenant("4", "Failed"), tenant("4", ownerReferences=OWNER, **leaving)]
     counted = [tenant("2", **leaving), tenant("1", ownerReferences=OWNER)]
-    assert admit(agent(), *gone, *counted).requests("cpu") == ["750m", "250m"]
+    pinned_agent = agent()
+    pinned_agent["spec"] |= {"nodeName": "", **pinned()}
+    assert admit(pinned_agent, *gone, *counted).requests("cpu") == ["750m", "250m"]
 
 
 def test_a_tenants_unreadable_limit_does_not_matter():

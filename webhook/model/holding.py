@@ -20,7 +20,8 @@ from webhook.resources import (
     quoted,
 )
 
-_LARGEST = 2**63 * ONE  # Kubernetes' own arithmetic ends here; any cluster's sum of such is still a quantity
+LARGEST_COUNTABLE = 2**63 * ONE
+"""Kubernetes' own arithmetic ends here. Any cluster's sum of such amounts is still a quantity."""
 
 
 class Holding(Fields):
@@ -76,13 +77,13 @@ class Holding(Fields):
 
 
 def require_countable(sizes: Sizes) -> None:
-    if any(nanos > _LARGEST for size in sizes.values() for nanos in size.nanos.values()):
+    if any(nanos > LARGEST_COUNTABLE for size in sizes.values() for nanos in size.nanos.values()):
         raise QuantityTooLargeError("a quantity is too large: the limit is 2^63")
 
 
 def _is_uncountable(quantity: Quantity) -> bool:
     try:
-        return parse_quantity(quantity) > _LARGEST
+        return parse_quantity(quantity) > LARGEST_COUNTABLE
     except QuantityError as error:
         return isinstance(error, QuantityTooLargeError)
 

@@ -65,7 +65,6 @@ class QuotaRoom(Frozen):
     """The pod's highest totals. They may be below declared, which a pod can always keep."""
     names: dict[Key, str] = {}
     """The quota behind each key of `most`."""
-    demanded: frozenset[Key] = frozenset()
     other_scopes: tuple[Quota, ...] = ()
     """The quotas that do not count the pod as it stands."""
 
@@ -73,17 +72,15 @@ class QuotaRoom(Frozen):
     def of(cls, quotas: Sequence[Quota], spec: PodSpec, qos: Qos, held: ResourceProperties) -> "QuotaRoom":
         """`held` is what the quotas already count for this pod."""
         most, names = ResourceProperties(), {}
-        demanded: frozenset[Key] = frozenset()
         for quota in quotas:
             if quota.counts(
                 spec, Qos.BURSTABLE
             ):  # as it is once it has grown: no scope tells Guaranteed apart
-                demanded |= quota.demanded
                 for key, left in quota.for_growth.nanos.items():
                     highest = left + held.amount(key)
                     if key[1] != POD_SLOTS and (key not in names or highest < most.nanos[key]):
                         most.nanos[key], names[key] = highest, quota.name
-        return cls(most, names, demanded, tuple(quota for quota in quotas if not quota.counts(spec, qos)))
+        return cls(most, names, tuple(quota for quota in quotas if not quota.counts(spec, qos)))
 
     def refusal(self, spec: PodSpec, sizes: Sizes) -> str:
         """The name of a quota whose scope these sizes move the pod into, and that does not take it."""

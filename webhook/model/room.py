@@ -1,10 +1,12 @@
 """The room that a pod's node and its namespace's quotas leave for it."""
 
+from msgspec.structs import replace
+
 from webhook.model.accounts import Account, NodeAccounts
 from webhook.model.karpenter import DAEMON_SET, LAUNCH_SECONDS, NODE_POOL
 from webhook.model.nodes import POD_SLOTS, Node
 from webhook.model.objects import Meta, Pod
-from webhook.model.pods import pod_totals, qos_class, sizes_of
+from webhook.model.pods import Sizes, pod_totals, qos_class, sizes_of
 from webhook.model.quotas import QuotaRoom
 from webhook.model.record import read_record, recover_declared
 from webhook.model.state import ClusterState
@@ -29,7 +31,9 @@ def room_for(state: ClusterState, pod: Pod, namespace: str, node: Node | None, n
     quota = quota_room(state, pod, namespace)
     if node is None or not state.pods.whole:
         return Room(None, quota)
-    room, owner = node_room(state, node, pod.metadata), pod.metadata.owner
+    meta, owner = pod.metadata, pod.metadata.owner
+    # Only the scheduler makes a pod wait for its terminating predecessor. A kubelet would refuse it.
+    room = node_room(state, node, replace(meta, owner_references=()) if pod.spec.node_name else meta)
     if (pod.spec.priority or 0) > 0 and owner and owner.kind == DAEMON_SET:
         room = _keeping_a_surge_pod(room, _declared_totals(pod))
     return Room(room, quota, launch_ceiling(state, pod, node, now))
@@ -86,9 +90,10 @@ def quota_room(state: ClusterState, pod: Pod, namespace: str) -> QuotaRoom:
     quotas = state.quotas_in(namespace)
     if not quotas:
         return _NO_QUOTA
+    if state.pods.get(pod.metadata.key) is None:  # in a second review, the pod's class may be of our making
+        return QuotaRoom.of(quotas, pod.spec, qos_class(_declared_sizes(pod)), ResourceProperties())
     sizes = sizes_of(pod.spec)
-    held = pod_totals(pod.spec, sizes) if state.pods.get(pod.metadata.key) else ResourceProperties()
-    return QuotaRoom.of(quotas, pod.spec, qos_class(sizes), held)
+    return QuotaRoom.of(quotas, pod.spec, qos_class(sizes), pod_totals(pod.spec, sizes))
 
 
 def launch_ceiling(state: ClusterState, pod: Pod, node: Node, now: float) -> ResourceProperties:
@@ -131,8 +136,12 @@ def _keeping_a_surge_pod(room: ResourceProperties, declared: ResourceProperties)
     return ResourceProperties({key: max(n - twin(key), min(n, twin(key))) for key, n in room.nanos.items()})
 
 
+def _declared_sizes(pod: Pod) -> Sizes:
+    return recover_declared(sizes_of(pod.spec), read_record(pod.metadata.annotations))
+
+
 def _declared_totals(pod: Pod) -> ResourceProperties:
-    return pod_totals(pod.spec, recover_declared(sizes_of(pod.spec), read_record(pod.metadata.annotations)))
+    return pod_totals(pod.spec, _declared_sizes(pod))
 
 
 def _fits_listed(requests: ResourceProperties, room: ResourceProperties) -> bool:
