@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Generic, Protocol, TypeVar
 
@@ -20,6 +20,7 @@ T_contra = TypeVar("T_contra", bound=Object, contravariant=True)
 
 ABSENT_SECONDS = 5  # between looks for a CRD that is not installed
 OPTIONAL_SECONDS = 4  # how long readiness waits for the next page of an optional kind
+_BETWEEN_BREAKS = 50  # objects of a page: about 3 ms, for which reviews wait
 RETRY_SECONDS = (0.2, 5)
 
 
@@ -84,13 +85,16 @@ class Informer(Generic[T]):
 
     async def _list(self) -> None:
         """Page by page into the table itself, so that a relist never holds two copies."""
-        stale, query = set(self.table), {**self._query, "limit": str(self.kind.page_size)}
+        stale, query = dict.fromkeys(self.table), {**self._query, "limit": str(self.kind.page_size)}
         try:
             async for page in self._client.pages(self.kind, self._namespace, query):
                 self._version, self._last_page = page.metadata.resource_version, time.monotonic()
-                for obj in page.items:
-                    stale.discard(obj.metadata.key)
+                for count, obj in enumerate(page.items, 1):
+                    stale.pop(obj.metadata.key, None)
                     self._put(obj)
+                    if count % _BETWEEN_BREAKS == 0:
+                        await asyncio.sleep(0)
+                page.items.clear()  # or it would be held until the next page is decoded
         except ClusterError:
             # Only such a kind can fail alone and for long, as behind a dead conversion webhook.
             if self.kind.optional:
@@ -131,7 +135,7 @@ class Informer(Generic[T]):
             log.warning("ignoring %s %s: %s", self.kind.name, obj.metadata.key, error)
             self.table.remove(obj.metadata.key)
 
-    def _listed(self, stale: set[str], *, served: bool) -> None:
+    def _listed(self, stale: Iterable[str], *, served: bool) -> None:
         self.table.served = served
         for key in stale:
             self.table.remove(key)
@@ -142,7 +146,7 @@ class Informer(Generic[T]):
         """How long to wait before the next list."""
         status = error.status if isinstance(error, ApiError) else 0
         if status == 404 and self.kind.optional:
-            self._listed(set(self.table), served=False)
+            self._listed(list(self.table), served=False)
             return ABSENT_SECONDS
         level = logging.INFO if status == 410 else logging.ERROR if status == 403 else logging.WARNING
         log.log(level, "%s", error, extra={"resource": self.kind.plural, "next": "relist"})

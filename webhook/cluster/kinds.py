@@ -46,7 +46,7 @@ class ApiKind(Generic[T]):
 
 
 NODES = ApiKind("Node", "nodes", "v1", NodeObject)
-PODS = ApiKind("Pod", "pods", "v1", Pod)
+PODS = ApiKind("Pod", "pods", "v1", Pod, page_size=250)
 NOT_TERMINATED = "status.phase!=Succeeded,status.phase!=Failed"  # a field selector for pods
 NAMESPACES = ApiKind("Namespace", "namespaces", "v1", Object)
 LIMIT_RANGES = ApiKind("LimitRange", "limitranges", "v1", LimitRange)

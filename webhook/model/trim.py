@@ -48,11 +48,13 @@ def trimmed_spec(spec: PodSpec, placement: bool = False) -> PodSpec:
 
 def trimmed_pod(pod: LivePod) -> LivePod:
     meta, status, node = pod.metadata, pod.status, pod.spec.node_name
-    annotations = {
-        shared(key, str): shared(value, str)
+    # The status annotation names the node, so it would keep equal pods from sharing their annotations.
+    annotations = tuple(
+        (shared(key, str), shared(value, str))
         for key, value in meta.annotations.items()
         if concerns_sizing(key) and key != STATUS
-    }
+    )
+    is_small = sum([len(key) + len(value) for key, value in annotations]) <= MAX_SHARED_BYTES
     conditions = tuple(
         replace(each, type=shared(each.type, str), status=shared(each.status, str))
         for each in status.conditions
@@ -79,16 +81,17 @@ def trimmed_pod(pod: LivePod) -> LivePod:
             resource_version=meta.resource_version,
             generation=meta.generation,
             labels=shared(meta.labels, dict[str, str]),
-            annotations=annotations,
+            annotations=_shared_map(annotations) if is_small else dict(annotations),
             owner_references=shared(meta.owner_references, tuple[OwnerReference, ...]),
             deletion_timestamp=meta.deletion_timestamp,
             managed_fields=tuple(each for each in meta.managed_fields if each.subresource == "resize"),
             creation_timestamp=meta.creation_timestamp,
         ),
-        replace(shared(trimmed_spec(pod.spec, placement=not node), PodSpec), node_name=node),
+        replace(shared(trimmed_spec(pod.spec, placement=not node), PodSpec), node_name=_shared_name(node)),
         replace(
             status,
             phase=shared(status.phase, str),
+            start_time=None,
             conditions=conditions,
             container_statuses=containers,
             init_container_statuses=init_containers,
@@ -105,3 +108,14 @@ def shared(value: T, kind: Any) -> T:
 @lru_cache(maxsize=2048)
 def _decoded(encoded: bytes, kind: Any) -> object:
     return msgspec.json.decode(encoded, type=kind)
+
+
+@lru_cache(maxsize=1024)
+def _shared_map(items: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    """Unlike `shared`, it keeps the texts, so a map that is one of a kind still shares most of them."""
+    return dict(items)
+
+
+@lru_cache(maxsize=8192)
+def _shared_name(node: str) -> str:
+    return node
