@@ -18,6 +18,7 @@ from webhook.controllers.elected import run_elected
 from webhook.controllers.pods import OptedInPods
 
 LATENCY = 0.005
+LISTS = ("containers", "initContainers")
 
 
 class Call(NamedTuple):
@@ -162,8 +163,8 @@ class FaultyApi:
         if "uid" not in guard or not guard.items() <= pod["metadata"].items():
             raise ApiError(409, "conflict")
         pod["metadata"].setdefault("annotations", {}).update(body["metadata"].get("annotations", {}))
-        containers = {each["name"]: each for each in pod["spec"]["containers"]}
-        for change in body.get("spec", {}).get("containers", ()):
+        containers = {each["name"]: each for field in LISTS for each in pod["spec"].get(field, ())}
+        for change in (each for field in LISTS for each in body.get("spec", {}).get(field, ())):
             for side, values in change["resources"].items():
                 containers[change["name"]]["resources"].setdefault(side, {}).update(values)
         if call.what == "resize":
