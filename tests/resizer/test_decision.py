@@ -181,6 +181,18 @@ def test_a_higher_limit_is_no_drift_for_a_pod_whose_node_was_chosen_later():
     assert outcome(cluster.decide(running(subject))) == (Verdict.CONVERGED, [])
 
 
+@pytest.mark.parametrize("then", [None, "5%"], ids=["removed", "edited"])
+def test_but_growth_that_such_a_limit_keeps_is(then):
+    def settings(share):
+        return policy({"request-memory": share, "limit-memory": share})
+
+    cluster = Cluster(settings("30%"))
+    subject = cluster.admitted(pod({}, GUARANTEED, node=None))
+    subject["spec"]["nodeName"] = "n1"
+    cluster.put(settings(then)) if then else cluster.remove_policy()
+    assert outcome(cluster.decide(running(subject))) == (Verdict.HELD, [Hold.MEMORY_LIMIT])
+
+
 class TestUnschedulable:
     def waiting(self, cluster, settings=None, declared=CAPPED):
         subject = cluster.admitted(pod(settings or {}, declared, node=None, affinity=pinned_to("n1")))

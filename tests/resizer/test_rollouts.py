@@ -481,3 +481,18 @@ async def test_pods_follow_the_number_of_nodes_but_not_when_it_hovers_at_a_step(
             api.cluster.state.nodes.remove("extra")
             await sleep(600)
     assert (grown, len(api.resized())) == ("151m", sent)
+
+
+@in_virtual_time
+async def test_a_pod_that_started_at_its_size_without_a_node_outlasts_a_device_plugins_restart():
+    cluster = Cluster(node("cpu=8 nvidia.com/gpu=8"))
+    subject = cluster.admitted(
+        pod({"request-cpu": "100m + 500m per nvidia.com/gpu"}, container("app", "cpu=1m"), node=None)
+    )
+    subject["spec"]["nodeName"] = "n1"
+    api = FaultyApi(cluster, running(subject))
+    async with api.replica():
+        await sleep(10)
+        cluster.put(node("cpu=8 nvidia.com/gpu=0"))
+        await sleep(600)
+    assert (api.cpu(), api.told()) == ("4100m", ["per-dropped"])

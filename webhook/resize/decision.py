@@ -16,7 +16,7 @@ from webhook.resize.changes import Change, without_cuts
 from webhook.resize.goal import Goal, goal_of
 from webhook.resize.harm import OomKill, before_harm, is_halted, oom_kill, with_declared_memory
 from webhook.resize.holds import Hold, Holds
-from webhook.resize.in_place import Target, in_place
+from webhook.resize.in_place import Target, in_place, without_tolerated_holds
 from webhook.resize.kubelet import (
     ERROR,
     RESIZABLE_KEYS,
@@ -128,7 +128,7 @@ def _for_bound(
     decision: Decision, goal: Goal, node: Node, state: ClusterState, now: float, history: History
 ) -> Decision:
     allowed = allowed_by_room(goal, node, state, now, history.look)
-    target = _unless_halted(goal, state, _without_tolerated_holds(goal, in_place(goal, allowed.sizes)))
+    target = _unless_halted(goal, state, without_tolerated_holds(goal, in_place(goal, allowed.sizes)))
     kill = oom_kill(goal, now)
     change, sizes = _next_change(goal, node, state, target.sizes, kill, history)
     sendable = _not_rejected(goal, sizes, history)
@@ -204,14 +204,6 @@ def _for_unbound(
         return replace(waiting, holds=waiting.holds | sendable.holds)
     sizes, change = sendable.sizes, Change.UNSCHEDULABLE
     return replace(decision, goal=goal, target=sizes, to_send=sizes, change=change, result=result)
-
-
-def _without_tolerated_holds(goal: Goal, target: Target) -> Target:
-    """A pod that had no node starts with limits for larger nodes too, and so would its successor."""
-    if not goal.record.bound_later:
-        return target
-    tolerated = (Hold.MEMORY_LIMIT, Hold.LIMIT_DROP)
-    return Target(target.sizes, {hold: text for hold, text in target.holds.items() if hold not in tolerated})
 
 
 def _unless_halted(goal: Goal, state: ClusterState, target: Target) -> Target:

@@ -54,6 +54,23 @@ def in_place(goal: Goal, sizes: Sizes, *, any_drop: bool = False) -> Target:
     return _pass_limit_ranges(goal, target)
 
 
+def without_tolerated_holds(goal: Goal, target: Target) -> Target:
+    """A pod that had no node starts with limits for larger nodes too, and so would its successor.
+
+    That does not excuse growth that should return to declared, or that keeps a request up.
+    """
+    if not goal.record.bound_later:
+        return target
+    guaranteed, holds = qos_class(goal.current) is Qos.GUARANTEED, dict(target.holds)
+    for hold, key in ((Hold.MEMORY_LIMIT, (LIMITS, MEMORY)), (Hold.LIMIT_DROP, (LIMITS, CPU))):
+        grown = [name for name, size in goal.current.items() if is_below(goal.declared[name], size, key)]
+        if not any(
+            guaranteed or goal.sizes[name].find(key) == goal.declared[name].find(key) for name in grown
+        ):
+            holds.pop(hold, None)
+    return Target(target.sizes, holds)
+
+
 def _only_cpu_and_memory(goal: Goal, target: Target) -> Target:
     for resource in changed_resources(goal.current, target.sizes):
         if resource not in RESIZABLE:

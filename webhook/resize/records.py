@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from webhook.model.pods import Sizes, differing
 from webhook.model.record import ContainerRecord, Cut, Probation, Record, Wave
 from webhook.resize.changes import Change, changed_resources
-from webhook.resize.decision import Decision
+from webhook.resize.decision import Decision, Verdict
 from webhook.resize.goal import Goal
 from webhook.resize.harm import Harm, before_harm
 from webhook.resize.holds import Hold
@@ -87,11 +87,18 @@ def with_stale_cgroup(record: Record, probation: Probation) -> Record:
     return replace(record, stale_cgroup=tuple(sorted({*record.stale_cgroup, *probation.resources})))
 
 
-def with_present_settings(goal: Goal) -> Record:
-    """`resize` and `resize-pause` must be in the record before the settings are removed."""
-    if not goal.record.containers:
-        return goal.record
-    return replace(goal.record, resize=goal.grounds.resize, resize_pause=goal.grounds.resize_pause)
+def refreshed(decision: Decision, goal: Goal) -> Record:
+    """With what must be in the record before it is needed, though the pod itself does not change.
+
+    A removal needs `resize` and `resize-pause`. A `per` resource that drops needs the node's amounts.
+    """
+    record, grounds = goal.record, goal.grounds
+    if not record.containers:
+        return record
+    unrecorded = record.bound_later and not record.node_amounts and decision.verdict is Verdict.CONVERGED
+    if unrecorded and goal.result is not None and goal.result.settings.per_resources:
+        record = replace(record, settings=grounds.settings, node_amounts=grounds.node_amounts)
+    return replace(record, resize=grounds.resize, resize_pause=grounds.resize_pause)
 
 
 def _probation(decision: Decision, goal: Goal, now: float) -> Probation:

@@ -18,7 +18,7 @@ from webhook.resize.harm import Harm
 from webhook.resize.holds import Hold
 from webhook.resize.kubelet import steady_from
 from webhook.resize.raises import LOOK_SECONDS, Look, quiet_from
-from webhook.resize.records import settled, with_harm, with_present_settings, with_stale_cgroup
+from webhook.resize.records import refreshed, settled, with_harm, with_stale_cgroup
 from webhook.resources import REQUESTS, ResourceProperties
 
 POLL_SECONDS = 10  # for what changes without an event on the pod: the time, the room on other nodes, the CRD
@@ -100,7 +100,7 @@ def next_step(case: Case, pod: LivePod, decision: Decision, state: ClusterState,
         return Step(Action.RESIZE, pod, decision)
     if writable and goal.record.is_underway:
         return Step(Action.RECORD, pod, decision, settled(goal))
-    if writable and (record := with_present_settings(goal)) != goal.record:
+    if writable and (record := refreshed(decision, goal)) != goal.record:
         return Step(Action.REFRESH, pod, decision, record)
     again = min(
         (each for each in (start, *_waits(case, decision, goal, now)) if each > now), default=math.inf
