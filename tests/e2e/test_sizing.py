@@ -117,7 +117,7 @@ def test_every_real_daemon_set_on_every_real_node(plane, controllers, nodes):
     nodes(*shapes.NODES)
     namespace = plane.namespace()
     settings = {f"{side[:-1]}-{resource}-fraction": str(share) for (side, resource), share in SHARES.items()}
-    settings["resize"] = "false"
+    settings |= {"resize": "false", "fit": "false"}  # together they ask for more than a node has
     manifests = [
         workload(pod(settings, *containers, node=None, initContainers=inits), name=name)
         for name, (containers, inits) in shapes.DAEMON_SETS.items()
@@ -158,11 +158,11 @@ def test_a_policy_in_a_labelled_namespace_sizes_a_pod_that_names_nothing(plane, 
     eventually(lambda: sized(plane, namespace, plain).status is None)
 
 
-def test_fit_reads_the_nodes_pods(plane, nodes):
+def test_fit_counts_the_nodes_pods(plane, nodes):
     nodes(node(name="busy"), node(name="other"))
     namespace = plane.namespace()
     plane.create(pod({}, container("app", "cpu=3"), node="busy"), namespace)
-    fitting = {"fit": "true", "request-cpu": "50%"}
+    fitting = {"request-cpu": "50%"}
     eventually(
         lambda: sized(plane, namespace, pod(fitting, container("a"), node="busy")).requests("cpu") == ["1"]
     )

@@ -86,6 +86,12 @@ def test_a_pod_that_would_be_guaranteed_stays_guaranteed():
     assert sized.holders["a"] == {side: {"cpu": "1", "memory": "1Gi"} for side in ("requests", "limits")}
 
 
+def test_a_limit_that_no_setting_names_never_follows_a_request_down():
+    declared = pod({"request-memory": "10%"}, container("a", "cpu=100m memory=100Mi", "cpu=100m memory=1Gi"))
+    sized = admit(declared, pod({}, container("db", "memory=16250Mi")))
+    assert (sized.requests("memory"), sized.limits("memory")) == (["134Mi"], ["1638Mi"])
+
+
 def test_a_pod_that_declares_nothing_asks_nothing_of_a_full_node():
     assert admit(pod({"request-cpu": "50%"}, container("a")), tenant("4")).requests("cpu") == [None]
 

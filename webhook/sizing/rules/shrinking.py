@@ -20,7 +20,7 @@ def lower_requests(
     """Never below the minimum. Without one, not below declared unless `below_declared`."""
     sizes, key = result.wanted, (REQUESTS, resource)
     ceiling -= overhead_of(placement.spec, resource)
-    guaranteed = resource in (CPU, MEMORY) and qos_class(sizes) is Qos.GUARANTEED
+    guaranteed = resource in (CPU, MEMORY) and _is_guaranteed_on_purpose(result, resource)
     for step in reversed(result.steps):  # the pod's budget gives way before a container's own
         rule = step.group.rule
         if rule.key != key:
@@ -54,6 +54,14 @@ def lower_limits(placement: Placement, result: Result, resource: str, ceiling: N
         return sizes
     group = Group(replace(rules[-1], key=key), list(grown), [], [], weights=grown)
     return _lowered(placement, group, sizes, round_down(sum(grown.values()) - excess, group.rule.unit), True)
+
+
+def _is_guaranteed_on_purpose(result: Result, resource: str) -> bool:
+    """A request that only grew to meet a declared limit is no reason to lower that limit."""
+    return qos_class(result.wanted) is Qos.GUARANTEED and (
+        qos_class(result.declared) is Qos.GUARANTEED
+        or any(step.group.rule.key == (LIMITS, resource) for step in result.steps)
+    )
 
 
 def _lowered(placement: Placement, group: Group, sizes: Sizes, budget: int, keep_declared: bool) -> Sizes:
