@@ -180,8 +180,6 @@ async def test_a_request_that_was_never_declared_goes_back_as_far_as_the_class_a
 async def test_a_pod_that_the_scheduler_refuses_where_we_see_room_loses_its_growth_until_it_runs(more, left):
     api = cluster_with(unschedulable(Cluster().admitted(pod({"request-cpu": "20%"} | more, APP, node=None))))
     async with api.replica():
-        await sleep(5)
-        assert api.cpu() == "800m"
         await sleep(600)
         assert (api.cpu(), len(api.resized()) <= 1) == (left, True)
         api.pods["p"]["spec"]["nodeName"] = "n1"

@@ -10,7 +10,7 @@ from webhook.model.names import MEMORY
 from webhook.model.nodes import Node
 from webhook.model.pods import Sizes, qos_class, with_keys
 from webhook.model.record import Rejection
-from webhook.model.room import Room
+from webhook.model.room import Room, room_for
 from webhook.model.state import ClusterState
 from webhook.resize.changes import Change, without_cuts
 from webhook.resize.goal import Goal, goal_of
@@ -27,7 +27,7 @@ from webhook.resize.kubelet import (
     stale_cgroup,
 )
 from webhook.resize.loans import lowered
-from webhook.resize.raises import Look, affordable, allowed_by_room, raised_totals, room_beside_all
+from webhook.resize.raises import Look, affordable, allowed_by_room, raised_totals
 from webhook.resize.rejections import not_rejected, rejection_of
 from webhook.resize.unschedulable import lowered_until_it_fits
 from webhook.resources import LIMITS, Frozen, Key, ResourceProperties
@@ -55,7 +55,6 @@ class History(Frozen):
     """The API server's."""
     ceiling: ResourceProperties | None = None
     """The requests that the pod must go down to, to give growth back."""
-    unschedulable_since: float | None = None
 
 
 class Decision(Frozen):
@@ -168,7 +167,7 @@ def _next_change(
     if kill is not None and not kill.superseded:
         earlier = with_declared_memory(goal, earlier)
     if earlier != current:
-        room = Room(room_beside_all(goal, node, state, 0.0).node if goal.fit else None)
+        room = Room(room_for(state, goal.pod, goal.pod.metadata.namespace, node).node if goal.fit else None)
         sizes = in_place(goal, affordable(goal, earlier, room)).sizes
         if _not_rejected(goal, sizes, history).sizes != current:
             return Change.PUT_BACK, sizes
@@ -189,7 +188,7 @@ def _for_unbound(
     )
     if not is_unschedulable(pod) or (prepared is None and goal.holds):
         return waiting
-    result, target = lowered_until_it_fits(goal, state, now, history.unschedulable_since)
+    result, target = lowered_until_it_fits(goal, state, now)
     if result is not None and goal.node is None:
         goal = replace(goal, grounds=result.record(goal.current), result=result)
     if target.sizes == goal.current:

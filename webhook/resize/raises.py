@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from webhook.model.nodes import Amounts, Node
 from webhook.model.pods import Qos, Sizes, pod_totals, qos_class, with_keys, with_resource
-from webhook.model.room import Room, node_room, room_for
+from webhook.model.room import Room, room_for
 from webhook.model.state import ClusterState
 from webhook.resize.goal import Goal
 from webhook.resize.holds import Hold, Holds
@@ -91,22 +91,13 @@ def raised_totals(goal: Goal, sizes: Sizes) -> list[Key]:
     return [key for key in RESIZABLE_KEYS if wanted.amount(key) > held.amount(key)]
 
 
-def room_beside_all(goal: Goal, node: Node, state: ClusterState, now: float) -> Room:
-    """A new pod may count on the room of the pod that it replaces. A kubelet gives none of it to a raise."""
-    meta = goal.pod.metadata
-    room = room_for(state, goal.pod, meta.namespace, node, now)
-    if room.node is None:
-        return room
-    return replace(room, node=_capped(room.node, node_room(state, node, replace(meta, owner_references=()))))
-
-
 def quiet_from(last_bound: float, waiting_since: float) -> float:
     """When requests may be raised on a node, given when another pod was last bound there."""
     return min(last_bound + QUIET_SECONDS, waiting_since + LONGEST_WAIT_SECONDS)
 
 
 def _room_for_raises(goal: Goal, node: Node, state: ClusterState, now: float) -> Room:
-    room = room_beside_all(goal, node, state, now)
+    room = room_for(state, goal.pod, goal.pod.metadata.namespace, node, now)
     if room.node is None:
         return room
     allocatable = node.shape.allocatable

@@ -8,10 +8,10 @@ import msgspec
 
 from webhook.controllers.resizer.events import Notice, notices_of
 from webhook.controllers.resizer.owners import Owner
-from webhook.model.live import LivePod
+from webhook.model.live import LivePod, is_unschedulable
 from webhook.model.record import Cut, Probation, Record, Rejection
 from webhook.model.state import ClusterState
-from webhook.resize.changes import Change
+from webhook.resize.changes import Change, cut_resources
 from webhook.resize.decision import Decision, History, Verdict, may_annotate
 from webhook.resize.goal import Goal
 from webhook.resize.harm import Harm
@@ -57,7 +57,6 @@ class Case(msgspec.Struct, gc=False):
     removal: tuple[str, float] | None = None
     """The digest of the settings that a removal left, and when that was first seen."""
     raise_since: float | None = None
-    unschedulable_since: float | None = None
     unready_since: float | None = None
     harm: tuple[Cut, Harm] | None = None
     """It is kept here in case the pod recovers before its record is written."""
@@ -70,7 +69,7 @@ class Case(msgspec.Struct, gc=False):
 
     def history(self, now: float) -> History:
         refusals = tuple(each for each, until in self.refusals if now < until)
-        return History(self.look, refusals, self.ceiling, self.unschedulable_since)
+        return History(self.look, refusals, self.ceiling)
 
 
 class Step(msgspec.Struct, frozen=True, gc=False):
@@ -148,7 +147,7 @@ def _waits(case: Case, decision: Decision, goal: Goal, now: float) -> list[float
     if case.look is not None:
         times.append(case.look.at + LOOK_SECONDS)
     waits_to_be_put_back = goal.record.cut is not None and goal.record.cut.harm and goal.record.before_cut()
-    unplaced = not goal.pod.spec.node_name and goal.current != goal.declared
+    unplaced = is_unschedulable(goal.pod) and bool(cut_resources(goal.current, goal.declared))
     if waits_to_be_put_back or unplaced or decision.holds.keys() & {Hold.IN_PROGRESS, Hold.SETTINGS_GONE}:
         times.append(now + POLL_SECONDS)
     return times

@@ -11,7 +11,7 @@ from webhook.controllers.resizer.alarms import Alarms
 from webhook.controllers.resizer.cases import Action, Case, Step, next_step
 from webhook.controllers.resizer.owners import Owner, Standing, owner_key
 from webhook.model.halts import owner_of
-from webhook.model.live import LivePod, is_unschedulable
+from webhook.model.live import LivePod
 from webhook.model.names import CLUSTER_NODES
 from webhook.model.state import ClusterState
 from webhook.resize.changes import Change
@@ -59,7 +59,7 @@ class Ledger:
             self._close(key, case)
         if pod is None:
             return None
-        case = self.cases.get(key) or self._open(pod)
+        case = self.cases.get(key) or self._open(key, pod)
         self._dequeue(key)
         if case.busy or int(pod.metadata.resource_version) < case.written_version:
             return None
@@ -74,7 +74,6 @@ class Ledger:
 
     def step_for(self, case: Case, pod: LivePod) -> Step:
         now, key = time.time(), pod.metadata.key
-        case.unschedulable_since = (case.unschedulable_since or now) if is_unschedulable(pod) else None
         decision = decide(pod, self._state, now, case.history(now))
         case.node, goal = pod.spec.node_name, decision.goal
         # A look counts from the time when the pod can take what it finds.
@@ -170,11 +169,11 @@ class Ledger:
                 return key
         return None
 
-    def _open(self, pod: LivePod) -> Case:
-        name, meta = _owner_key(pod), pod.metadata
+    def _open(self, key: str, pod: LivePod) -> Case:
+        name = _owner_key(pod)
         owner = self._owners[name] = self._owners.get(name) or Owner(name)
-        owner.set_pod(meta.key, None)
-        case = self.cases[meta.key] = Case(meta.uid, owner, time.time())
+        owner.set_pod(key, None)
+        case = self.cases[key] = Case(pod.metadata.uid, owner, time.time())
         return case
 
     def _withdraw(self, key: str, case: Case) -> None:

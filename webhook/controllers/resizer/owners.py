@@ -67,13 +67,13 @@ class Owner:
         self._harmed: dict[Wave, set[str]] = {}
 
     def set_pod(self, key: str, settings: str | None) -> None:
-        self.remove_pod(key)
+        if key in self.pods:
+            self._settings -= Counter([self.pods[key]])
         self.pods[key] = settings
         self._settings[settings] += 1
 
     def remove_pod(self, key: str) -> None:
-        if key in self.pods:
-            self._settings -= Counter([self.pods.pop(key)])
+        self._settings -= Counter([self.pods.pop(key)])
 
     def has_settings(self, settings: str) -> bool:
         return settings in self._settings

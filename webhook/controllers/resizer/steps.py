@@ -124,7 +124,7 @@ class Steps:
 
     def _resized(self, case: Case, step: Step, writer: Writer) -> None:
         decision = step.decision
-        case.look, case.unschedulable_since, case.unconfirmed = None, None, writer.probation
+        case.look, case.unconfirmed = None, writer.probation
         if not case.refusals:
             case.times_refused = 0
         RESIZES.labels("applied").inc()
