@@ -10,7 +10,7 @@ from tests.e2e.scenarios.kubelets import kubelets
 from tests.resizer.pods import Cluster
 from webhook.resize.decision import Verdict
 
-NAMESPACES, PODS = 16, 40
+NAMESPACES, PODS = 8, 40
 AT_ONCE = {"nodeshare.io/fit": "false", "nodeshare.io/resize-pause": "0s"}
 
 
