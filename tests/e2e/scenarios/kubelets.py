@@ -1,6 +1,7 @@
 """Stands for every node's kubelet, and checks afterwards what a real one would have refused."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from tests.e2e.api import STRATEGIC, url
@@ -32,8 +33,17 @@ def kubelets(plane):
         if done.status not in (404, 409):  # either means that a newer event follows
             done.expect()
 
-    with watching(plane, "pods", on_event=answer) as events:
+    # The API server ends a watch whose reader falls behind, so the answers come from another thread.
+    answers = []
+    with (
+        ThreadPoolExecutor(1) as worker,
+        watching(
+            plane, "pods", on_event=lambda event: answers.append(worker.submit(answer, event))
+        ) as events,
+    ):
         yield events
+    for each in answers:
+        each.result()
 
 
 def amounts(quantities):
