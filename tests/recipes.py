@@ -1,4 +1,4 @@
-"""Reads docs/recipes.md, so that the tests run what the page says."""
+"""Reads the recipes in the manual, so that the tests run what the pages say."""
 
 import re
 from pathlib import Path
@@ -24,7 +24,12 @@ def _recipe(section):
     )
 
 
-RECIPES = [_recipe(section) for section in (ROOT / "docs/recipes.md").read_text().split("\n## ")[1:]]
+RECIPES = [
+    _recipe(section)
+    for page in ("recipes.md", "runtimes.md")
+    for section in (ROOT / "docs" / page).read_text().split("\n## ")
+    if "\n| small | " in section and "| Memory |" in section
+]
 
 
 def cells_of(admitted):

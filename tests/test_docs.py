@@ -5,6 +5,7 @@ import pytest
 import yaml
 
 from tests.builders import Webhook
+from tests.console import console_examples, run_example
 from tests.recipes import EXAMPLES, RECIPES, ROOT, cells_of
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -29,6 +30,18 @@ def test_a_recipe_quotes_its_file_and_gives_its_table(recipe):
         assert admitted.warnings == ()
         cells[node] = cells_of(admitted)
     assert cells == recipe.cells
+
+
+def test_each_example_has_a_recipe_or_is_shown_elsewhere():
+    shown_elsewhere = {"nodes", "windows-agent"}
+    assert {each.file.stem for each in RECIPES} == {
+        each.stem for each in EXAMPLES.iterdir()
+    } - shown_elsewhere
+
+
+def test_the_windows_guide_shows_what_plan_prints():
+    [(arguments, shown)] = console_examples("windows.md")
+    assert doctest.OutputChecker().check_output(shown, run_example(arguments).stdout, doctest.ELLIPSIS)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -13,12 +13,12 @@ spec:
         nodeshare.io/enabled: "true"
       annotations:
         nodeshare.io/request-cpu: 50m + 25m per nvidia.com/gpu
-        nodeshare.io/request-memory: 128Mi + 48Mi per nvidia.com/gpu
+        nodeshare.io/request-memory: 256Mi + 64Mi per nvidia.com/gpu
         nodeshare.io/limit-memory: keep-ratio
     spec:
       containers:
         - name: exporter
           image: registry.example/gpu-exporter:1
           resources:
-            requests: {cpu: 100m, memory: 128Mi}
-            limits: {memory: 256Mi}
+            requests: {cpu: 100m, memory: 256Mi}
+            limits: {memory: 512Mi}

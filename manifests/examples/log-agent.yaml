@@ -1,4 +1,4 @@
-# A base plus a slope: log volume follows the number of pods that a node can hold.
+# A base, plus a little for each core: a node with more cores does more work, and writes more logs.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -12,8 +12,8 @@ spec:
         app: log-agent
         nodeshare.io/enabled: "true"
       annotations:
-        nodeshare.io/request-cpu: 20m + 2m per pods
-        nodeshare.io/request-memory: 64Mi + 1Mi per pods
+        nodeshare.io/request-cpu: 50m + 5m per cpu
+        nodeshare.io/request-memory: 100Mi + 4Mi per cpu
         nodeshare.io/limit-memory: 2x request
     spec:
       containers:

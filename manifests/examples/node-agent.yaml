@@ -1,4 +1,4 @@
-# A share of the node, within bounds, split 9 to 1 as the containers declare.
+# A share of the node for the agent, never less than it declares. Its proxy keeps one size.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -12,21 +12,23 @@ spec:
         app: node-agent
         nodeshare.io/enabled: "true"
       annotations:
-        nodeshare.io/request-cpu-fraction: "5%"
-        nodeshare.io/request-memory-fraction: "2%"
-        nodeshare.io/limit-memory-fraction: "4%"
-        nodeshare.io/maximum-cpu: "4"
-        nodeshare.io/minimum-memory: 128Mi
-        nodeshare.io/maximum-memory: 8Gi
+        nodeshare.io/exclude-containers: proxy
+        nodeshare.io/request-cpu-fraction: "2%"
+        nodeshare.io/minimum-cpu: 100m
+        nodeshare.io/maximum-cpu: "2"
+        nodeshare.io/request-memory-fraction: "1%"
+        nodeshare.io/minimum-request-memory: 256Mi
+        nodeshare.io/maximum-request-memory: 4Gi
+        nodeshare.io/limit-memory: 2x request
     spec:
       containers:
         - name: agent
           image: registry.example/agent:1
           resources:
-            requests: {cpu: 90m, memory: 900Mi}
-            limits: {memory: 1800Mi}
+            requests: {cpu: 100m, memory: 256Mi}
+            limits: {memory: 512Mi}
         - name: proxy
           image: registry.example/proxy:1
           resources:
-            requests: {cpu: 10m, memory: 100Mi}
-            limits: {memory: 200Mi}
+            requests: {cpu: 10m, memory: 32Mi}
+            limits: {memory: 64Mi}

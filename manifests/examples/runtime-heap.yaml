@@ -1,4 +1,4 @@
-# A Go or Java runtime whose heap follows the sized memory.
+# A Go program whose threads and heap follow its sized limits.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -12,19 +12,24 @@ spec:
         app: runtime-heap
         nodeshare.io/enabled: "true"
       annotations:
-        nodeshare.io/request-memory: 128Mi + 1%
-        nodeshare.io/limit-memory: 1.25x request
+        nodeshare.io/request-cpu: 100m + 1%
+        nodeshare.io/limit-cpu: 2 + 3%
+        nodeshare.io/request-memory: 256Mi + 0.5%
         nodeshare.io/maximum-request-memory: 4Gi
+        nodeshare.io/limit-memory: 1.25x request
     spec:
       containers:
         - name: agent
           image: registry.example/runtime-heap:1
           env:
-            - name: GOMEMLIMIT
+            - name: GOMAXPROCS
               valueFrom:
-                resourceFieldRef: {resource: requests.memory}
-            - name: JAVA_TOOL_OPTIONS
-              value: -XX:MaxRAMPercentage=70
+                resourceFieldRef: {resource: limits.cpu}
+            - name: LIMIT_MI
+              valueFrom:
+                resourceFieldRef: {resource: limits.memory, divisor: 1Mi}
+            - name: GOMEMLIMIT  # a million bytes for each Mi, so 95% of the limit
+              value: $(LIMIT_MI)000000
           resources:
             requests: {cpu: 100m, memory: 256Mi}
-            limits: {memory: 320Mi}
+            limits: {cpu: "2", memory: 320Mi}

@@ -70,9 +70,9 @@ async def test_a_recorded_pod_is_sized_once(client, case, expected):
 async def test_a_daemon_sets_pods_are_sized_for_the_node_that_their_affinity_pins(client):
     sized = [await replay(client, review) for review in DEMO["reviews"][:3]]
     assert [(each.status, each.requests("cpu"), each.limits("memory")) for each in sized] == [
-        ("sized on small", ["86m", "10m"], ["116Mi", "16Mi"]),
-        ("sized on medium", ["715m", "79m"], ["2176Mi", "242Mi"]),
-        ("sized on large", ["3600m", "400m"], ["7373Mi", "819Mi"]),
+        ("sized on small", ["100m", "10m"], ["512Mi", "64Mi"]),
+        ("sized on medium", ["307m", "10m"], ["1144Mi", "64Mi"]),
+        ("sized on large", ["2", "10m"], ["8Gi", "64Mi"]),
     ]
 
 

@@ -93,9 +93,9 @@ def test_a_bad_start_names_its_cause(flags, cause):
 def test_the_demo_gives_each_node_its_size():
     pods = json.loads(subprocess.check_output([*NODESHARE, "demo", "-o", "json"]))
     assert [each["containers"][0]["after"] for each in pods if each["workload"] == "log-agent"] == [
-        resources("cpu=54m memory=81Mi", "memory=162Mi"),
-        resources("cpu=240m memory=174Mi", "memory=348Mi"),
-        resources("cpu=520m memory=314Mi", "memory=628Mi"),
+        resources("cpu=59m memory=107Mi", "memory=214Mi"),
+        resources("cpu=129m memory=163Mi", "memory=326Mi"),
+        resources("cpu=1007m memory=865Mi", "memory=1730Mi"),
     ]
 
 

@@ -91,9 +91,9 @@ def test_kubectl_apply_of_the_example_gives_each_node_its_size(plane, controller
     assert {
         name: (each.status, each.requests("cpu"), each.limits("memory")) for name, each in pods.items()
     } == {
-        "small": ("sized on small", ["86m", "10m"], ["116Mi", "16Mi"]),
-        "medium": ("sized on medium", ["715m", "79m"], ["2176Mi", "242Mi"]),
-        "large": ("sized on large", ["3600m", "400m"], ["7373Mi", "819Mi"]),
+        "small": ("sized on small", ["100m", "10m"], ["512Mi", "64Mi"]),
+        "medium": ("sized on medium", ["307m", "10m"], ["1144Mi", "64Mi"]),
+        "large": ("sized on large", ["2", "10m"], ["8Gi", "64Mi"]),
     }
 
 

@@ -44,8 +44,8 @@ def _lines(pods: list["SizedPod"]) -> Iterator[str]:
 
 
 def _row(node: str, container: str, resources: "Resources") -> list[Cell]:
-    sides = (resources.requests or {}, resources.limits or {})
-    return [node, container, *(str(side.get(name, "-")) for name in ("cpu", "memory") for side in sides)]
+    fields = (resources.requests or {}, resources.limits or {})
+    return [node, container, *(str(field.get(name, "-")) for name in ("cpu", "memory") for field in fields)]
 
 
 def _summary(allocatable: "ResourceList") -> str:
