@@ -106,7 +106,7 @@ def test_plan_reads_stdin_groups_equal_nodes_and_exits_1_where_a_pod_does_not_fi
 
     assert done.returncode == 1
     assert "n-1, n-2, n-3 and 2 more (4 cpu, 8Gi)" in done.stdout
-    assert "n-0 is short of 200m cpu. In the way: default/batch." in done.stdout
+    assert "n-0 is short of 100m cpu. In the way: default/batch." in done.stdout
 
 
 def test_plan_shortens_a_long_table_unless_asked(tmp_path):

@@ -18,6 +18,7 @@ ACCEPTED = {
     "unquoted values": GOOD.replace("request-cpu: 1%", "request-cpu-fraction: 0.05, fit: true"),
     "keys with nothing after them": GOOD + "  containers:\n  overrides:\n",
     "a setting with nothing after it": GOOD.replace("1%", "1%, maximum-cpu: "),
+    "a key twice": GOOD + "  settings: {request-cpu: 2%}\n",
     "an override": with_override("{nodeSelector: {matchLabels: {pool: gpu}}, settings: {request-cpu: 1}}"),
     "expressions beside no labels": with_override(
         "nodeSelector: {matchLabels: {}, matchExpressions: [{key: pool, operator: Exists}]}"
