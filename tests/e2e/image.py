@@ -63,5 +63,13 @@ def _build(cache):
 
 def _bootstrap(packages, path):
     tools.run("debootstrap", "--variant=minbase", f"--include=ca-certificates,{packages}", "bookworm", path)
-    shutil.rmtree(path / "var/cache/apt")
+    # An emulated machine has to unpack every byte.
+    for unused in (
+        "var/cache/apt",
+        "var/lib/apt/lists",
+        "usr/share/doc",
+        "usr/share/locale",
+        "usr/share/man",
+    ):
+        shutil.rmtree(path / unused)
     path.chmod(0o755)
