@@ -116,8 +116,8 @@ async def test_the_scheduler_agrees_with_the_shortfall_of_a_pod_that_a_volume_ti
     volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
     space.create(pod({}, container("db", "cpu=2500m"), node=None, labels={}, volumes=volumes), "db")
     async with caches(plane) as (state, _):
-        await until(lambda: text(shortfall(state, state.nodes["disk"])) == "cpu=140m")
-        smaller = {"spec": {"containers": [{"name": "app", "resources": {"requests": {"cpu": "140m"}}}]}}
+        await until(lambda: text(shortfall(state, state.nodes["disk"])) == "cpu=1500m")
+        smaller = {"spec": {"containers": [{"name": "app", "resources": {"requests": {"cpu": "1500m"}}}]}}
         plane.patch("pods/resize", "grown", smaller, space.name, "application/strategic-merge-patch+json")
         await until(lambda: f"{space.name}/db" in state.pods.on("disk"))
         assert text(node_room(state, state.nodes["disk"])).startswith("cpu=0 ")
