@@ -30,6 +30,10 @@ def test_the_tightest_quota_bounds_each_total_and_keeps_its_last_fifth():
     assert room.names == {(REQUESTS, "cpu"): "tight", (LIMITS, "memory"): "wide"}
 
 
+def test_growth_leaves_one_more_pod_as_declared_where_that_is_more_than_a_fifth():
+    assert text(left(live("p", "cpu=5", declared="cpu=3"), quota("cpu=10", "cpu=1")).most) == "cpu=6"
+
+
 def test_a_live_pod_gets_back_what_the_quota_counts_for_it():
     assert text(left(NEW, NEW, quota("cpu=10", "cpu=3")).most) == "cpu=6"
 

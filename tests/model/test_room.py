@@ -124,6 +124,8 @@ def test_a_node_remembers_when_the_last_other_pod_was_bound():
     for now, pod in enumerate([live("a"), live("b", on=""), live("b"), live("a", "cpu=1")]):
         pods.put(pod, now)
     assert [pods.last_bound("n1", other_than=key) for key in ("apps/a", "apps/b")] == [2, 0]
+    pods.remove("apps/b", 9)
+    assert pods.last_bound("n1", other_than="apps/a") == 9
     assert pods.last_bound("n2") == -math.inf
 
 
@@ -158,6 +160,22 @@ def test_only_a_pod_that_the_scheduler_holds_back_gets_its_predecessors_room(bou
     assert (
         text(room_for(state, live("new", on=bound_to, owner="agent"), "apps", state.nodes["n1"]).node) == left
     )
+
+
+def test_a_pod_that_could_preempt_leaves_a_vacated_seat_to_the_unschedulable_pods_that_it_lets_in():
+    sizes = {"let-in": "3", "its-twin": "3", "kept-off-by-something-else": "1", "too-large": "9"}
+    waiting = [live(name, f"cpu={cpu}", on="", status=UNSCHEDULABLE) for name, cpu in sizes.items()]
+    state = cluster(live("db", "cpu=2"), live("old", "cpu=7"), *waiting)
+
+    def left(priority=1):
+        return text(room_for(state, live("new", "cpu=1", priority=priority), "apps", state.nodes["n1"]).node)
+
+    state.pods.remove("apps/old", 100)
+    assert (left(), left(priority=0)) == ("cpu=2", "cpu=8")
+    state.pods.remove("apps/its-twin", 101)
+    assert left() == "cpu=5"
+    state.pods.remove("apps/too-large", 120)
+    assert left() == "cpu=8"
 
 
 def test_sums_that_follow_changes_equal_sums_made_afresh():

@@ -118,8 +118,8 @@ def test_growth_leaves_the_last_fifth_of_a_quota(used, more, request_):
     ("limit", "hard", "expected"),
     [
         ("keep-ratio", "8Gi", ("2621Mi", "6553Mi")),
-        ("keep-ratio", "2Gi", ("1638Mi", "1638Mi")),
-        ("none", "2Gi", ("1638Mi", "1638Mi")),
+        ("keep-ratio", "2Gi", ("1048Mi", "1048Mi")),
+        ("none", "2Gi", ("1048Mi", "1048Mi")),
     ],
 )
 def test_a_quota_on_limits_bounds_the_limit_and_the_request_below_it(limit, hard, expected):

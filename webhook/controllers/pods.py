@@ -102,7 +102,7 @@ class OptedInPods:
             self._kept.remove(key)
 
     def remove(self, key: str) -> None:
-        self._state.pods.remove(key)
+        self._state.pods.remove(key, time.monotonic())
         self._kept.remove(key)
 
     async def run(self) -> None:

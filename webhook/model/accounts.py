@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
+from typing import Final
 
 from msgspec.structs import replace
 
@@ -18,6 +19,8 @@ from webhook.model.quotas import ONE_POD
 from webhook.model.record import read_record, recover_declared
 from webhook.model.trim import MAX_SHARED_BYTES, shared
 from webhook.resources import REQUESTS, Frozen, Key, Nanos, ResourceProperties
+
+VACATED_SECONDS: Final = 15  # the scheduler tries an Unschedulable pod again within 10 s of a deletion
 
 
 class Waiting(Frozen):
@@ -80,6 +83,8 @@ class NodeAccounts:
         self.growth = ResourceProperties()
         self.arrivals: list[tuple[str, float]] = []
         """The last two pods that were bound, and when."""
+        self.departures: list[tuple[ResourceProperties, float]] = []
+        """The requests of the pods that left last, and when."""
         self._node: Node | None = None
         self._free = ResourceProperties()
 
@@ -120,6 +125,8 @@ class Accounts:
         self._bound: dict[str, NodeAccounts] = {}
         self._waiting: dict[str, dict[str, Account]] = {}
         self._ties: dict[str, str] = {}
+        self._unschedulable: dict[tuple[tuple[Key, Nanos], ...], int] = {}
+        self._now = -math.inf
 
     def __len__(self) -> int:
         return len(self._accounts)
@@ -145,13 +152,25 @@ class Accounts:
         return sorted(waiting, key=_age) if waiting else waiting
 
     def last_bound(self, node: str, other_than: str = "") -> float:
-        """The `now` with which the last other pod was put on the node."""
-        times = [when for key, when in self.bound_to(node).arrivals if key != other_than]
-        return max(times, default=-math.inf)
+        """The `now` with which another pod last came to the node, or left it to a successor."""
+        bound = self.bound_to(node)
+        times = [when for key, when in bound.arrivals if key != other_than]
+        return max([*times, *(when for _, when in bound.departures)], default=-math.inf)
+
+    def vacated(self, node: str) -> ResourceProperties:
+        """The requests of the pods that are leaving the node, or left it just before the latest `now`."""
+        bound = self.bound_to(node)
+        left = [requests for requests, when in bound.departures if self._now - when < VACATED_SECONDS]
+        return sum([*left, *(each.requests for each in bound.terminating.values())], ResourceProperties())
+
+    def unschedulable(self) -> list[tuple[ResourceProperties, int]]:
+        """The requests of the Unschedulable pods that wait for no one node, and how many have each."""
+        return [(_one_copy(items), count) for items, count in self._unschedulable.items()]
 
     def put(self, pod: LivePod, now: float = -math.inf) -> None:
+        self._now = max(self._now, now)
         if pod.status.terminated:
-            self.remove(pod.metadata.key)
+            self.remove(pod.metadata.key, now)
             return
         account = Account.of(pod)
         if not account.node and account.key in self._ties and not account.terminating:
@@ -164,12 +183,17 @@ class Accounts:
             self._ties[key] = host
             self._set(replace(account, node=host), -math.inf)
 
-    def remove(self, key: str) -> None:
+    def remove(self, key: str, now: float = -math.inf) -> None:
+        self._now = max(self._now, now)
         self._ties.pop(key, None)
         if account := self._accounts.pop(key, None):
             self._unfile(account)
-            if account.node in self._bound and not self._bound[account.node].pods:
-                del self._bound[account.node]
+            if account.waiting is None:
+                bound = self._bound[account.node]
+                recent = [each for each in bound.departures if now - each[1] < VACATED_SECONDS]
+                bound.departures = [*recent, (account.requests, now)]
+                if not bound.pods:
+                    del self._bound[account.node]
             self._changed(account.node)
 
     def _set(self, account: Account, now: float) -> None:
@@ -187,8 +211,10 @@ class Accounts:
                 bound.arrivals = [*bound.arrivals[-1:], (account.key, now)]
         elif account.node:
             self._waiting.setdefault(account.node, {})[account.key] = account
-        elif account.waiting.unschedulable and account.waiting.claims:
-            self.with_claims[account.key] = account
+        elif account.waiting.unschedulable:
+            self._count_unschedulable(account, 1)
+            if account.waiting.claims:
+                self.with_claims[account.key] = account
         self._accounts[account.key] = account
         self.daemon_sets.count(account.owner, account.requests, account.sized, 1)
         if old and old.node != account.node:
@@ -203,8 +229,14 @@ class Accounts:
             del self._waiting[account.node][account.key]
             if not self._waiting[account.node]:
                 del self._waiting[account.node]
-        else:
+        elif account.waiting.unschedulable:
+            self._count_unschedulable(account, -1)
             self.with_claims.pop(account.key, None)
+
+    def _count_unschedulable(self, account: Account, change: int) -> None:
+        items = tuple(account.requests.nanos.items())
+        if count := self._unschedulable.pop(items, 0) + change:
+            self._unschedulable[items] = count
 
     def _changed(self, node: str) -> None:
         for listener in self.listeners if node else ():

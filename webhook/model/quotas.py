@@ -69,17 +69,24 @@ class QuotaRoom(Frozen):
     """The quotas that do not count the pod as it stands."""
 
     @classmethod
-    def of(cls, quotas: Sequence[Quota], spec: PodSpec, qos: Qos, held: ResourceProperties) -> "QuotaRoom":
-        """`held` is what the quotas already count for this pod."""
-        most, names = ResourceProperties(), {}
+    def of(
+        cls, quotas: Sequence[Quota], spec: PodSpec, declared: Sizes, counted: Sizes | None = None
+    ) -> "QuotaRoom":
+        """`counted` is for a pod that exists: the sizes that the quotas already count for it.
+
+        Growth leaves the last fifth, or one more pod as declared where that is more.
+        """
+        most, names, one_more = ResourceProperties(), {}, pod_totals(spec, declared)
+        held = pod_totals(spec, counted) if counted else ResourceProperties()
         for quota in quotas:
-            if quota.counts(
-                spec, Qos.BURSTABLE
-            ):  # as it is once it has grown: no scope tells Guaranteed apart
+            # Once it has grown, the pod is not BestEffort. No scope tells the other two classes apart.
+            if quota.counts(spec, Qos.BURSTABLE):
                 for key, left in quota.for_growth.nanos.items():
-                    highest = left + held.amount(key)
+                    unused = quota.hard.amount(key) - quota.used.amount(key)
+                    highest = min(left, unused - one_more.amount(key)) + held.amount(key)
                     if key[1] != POD_SLOTS and (key not in names or highest < most.nanos[key]):
                         most.nanos[key], names[key] = highest, quota.name
+        qos = qos_class(counted or declared)  # in a second review, a new pod's class may be of our making
         return cls(most, names, tuple(quota for quota in quotas if not quota.counts(spec, qos)))
 
     def refusal(self, spec: PodSpec, sizes: Sizes) -> str:

@@ -6,11 +6,11 @@ from webhook.model.accounts import Account, NodeAccounts
 from webhook.model.karpenter import DAEMON_SET, LAUNCH_SECONDS, NODE_POOL
 from webhook.model.nodes import POD_SLOTS, Node
 from webhook.model.objects import Meta, Pod
-from webhook.model.pods import Sizes, pod_totals, qos_class, sizes_of
+from webhook.model.pods import Sizes, pod_totals, sizes_of
 from webhook.model.quotas import QuotaRoom
 from webhook.model.record import read_record, recover_declared
 from webhook.model.state import ClusterState
-from webhook.resources import REQUESTS, Frozen, ResourceProperties
+from webhook.resources import ONE, REQUESTS, Frozen, ResourceProperties
 
 
 class Room(Frozen):
@@ -34,8 +34,11 @@ def room_for(state: ClusterState, pod: Pod, namespace: str, node: Node | None, n
     meta, owner = pod.metadata, pod.metadata.owner
     # Only the scheduler makes a pod wait for its terminating predecessor. A kubelet would refuse it.
     room = node_room(state, node, replace(meta, owner_references=()) if pod.spec.node_name else meta)
-    if (pod.spec.priority or 0) > 0 and owner and owner.kind == DAEMON_SET:
-        room = _keeping_a_surge_pod(room, _declared_totals(pod))
+    if (pod.spec.priority or 0) > 0:  # where this pod does not fit, it preempts
+        declared = _declared_totals(pod)
+        room = _keeping(_contenders(state, node, room), room, declared)
+        if owner and owner.kind == DAEMON_SET:  # a rolling update may start the next pod beside this one
+            room = _keeping(declared, room, declared)
     return Room(room, quota, launch_ceiling(state, pod, node, now))
 
 
@@ -90,10 +93,8 @@ def quota_room(state: ClusterState, pod: Pod, namespace: str) -> QuotaRoom:
     quotas = state.quotas_in(namespace)
     if not quotas:
         return _NO_QUOTA
-    if state.pods.get(pod.metadata.key) is None:  # in a second review, the pod's class may be of our making
-        return QuotaRoom.of(quotas, pod.spec, qos_class(_declared_sizes(pod)), ResourceProperties())
-    sizes = sizes_of(pod.spec)
-    return QuotaRoom.of(quotas, pod.spec, qos_class(sizes), pod_totals(pod.spec, sizes))
+    counted = sizes_of(pod.spec) if state.pods.get(pod.metadata.key) else None
+    return QuotaRoom.of(quotas, pod.spec, _declared_sizes(pod), counted)
 
 
 def launch_ceiling(state: ClusterState, pod: Pod, node: Node, now: float) -> ResourceProperties:
@@ -130,10 +131,27 @@ def fits(requests: ResourceProperties, room: ResourceProperties) -> bool:
     return True
 
 
-def _keeping_a_surge_pod(room: ResourceProperties, declared: ResourceProperties) -> ResourceProperties:
-    """A rolling update may start the next pod beside this one. It must not preempt because this one grew."""
-    twin = declared.amount
-    return ResourceProperties({key: max(n - twin(key), min(n, twin(key))) for key, n in room.nanos.items()})
+def _contenders(state: ClusterState, node: Node, room: ResourceProperties) -> ResourceProperties:
+    """The requests of the Unschedulable pods that the scheduler may be putting where a pod has just left.
+
+    One that would have fitted before is kept off the node by something else, and does not count.
+    """
+    total = ResourceProperties()
+    if vacated := state.pods.vacated(node.name):
+        before = room - vacated
+        for requests, count in state.pods.unschedulable():
+            if fits(requests, room) and not fits(requests, before):
+                total += requests.scaled(count * ONE)
+    return total
+
+
+def _keeping(
+    kept: ResourceProperties, room: ResourceProperties, declared: ResourceProperties
+) -> ResourceProperties:
+    """Keeps some of the room free, but only at the cost of growth."""
+    return ResourceProperties(
+        {key: max(n - kept.amount(key), min(n, declared.amount(key))) for key, n in room.nanos.items()}
+    )
 
 
 def _declared_sizes(pod: Pod) -> Sizes:

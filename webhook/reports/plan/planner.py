@@ -170,7 +170,7 @@ class Planner:
         quotas = self._occupancy.quotas
         if not quotas.of(self._namespace):
             return _NO_QUOTA
-        return quotas.room(self._namespace, self._spec, self.sizes.declared.totals)
+        return quotas.room(self._namespace, self._spec, self.sizes.declared.result.wanted)
 
     def _release_quota(self, node: str) -> None:
         for pod, totals in self.old_pods.get(node, ()):

@@ -32,8 +32,8 @@ class QuotaLedger:
         if quotas := self.of(namespace):
             quotas[:] = [_charged(quota, spec, totals, times) for quota in quotas]
 
-    def room(self, namespace: str, spec: PodSpec, declared: PodTotals) -> QuotaRoom:
-        return QuotaRoom.of(self.of(namespace), spec, declared.qos, ResourceProperties())
+    def room(self, namespace: str, spec: PodSpec, declared: Sizes) -> QuotaRoom:
+        return QuotaRoom.of(self.of(namespace), spec, declared)
 
     def refusal(self, namespace: str, spec: PodSpec, sizes: Sizes, totals: PodTotals) -> str:
         """Why a quota would refuse one more such pod; empty if none would."""
