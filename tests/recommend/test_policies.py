@@ -79,6 +79,13 @@ def test_a_memory_limit_covers_the_highest_peak_and_falls_only_with_new_pods(tmp
     assert "kubectl rollout restart -n default ds/agent" in outcome.steps and "label" not in outcome.steps
 
 
+@pytest.mark.parametrize(("declared", "minimum"), [("2Gi", "156Mi"), ("624Mi", None)])
+def test_a_limit_far_below_the_declared_one_gets_the_lowest_as_its_minimum(tmp_path, declared, minimum):
+    outcome = Outcome(tmp_path, LABELLED, agent({"memory": declared}))
+    assert outcome.on("n2-0", "memory").limit == 156
+    assert outcome.spec["containers"]["app"].get("minimum-limit-memory") == minimum
+
+
 def test_a_short_history_lowers_no_limit(tmp_path):
     outcome = Outcome(tmp_path, agent({"memory": "512Mi"}), history=3 * 3600)
     assert outcome.on("n2-0", "memory").limit == 512

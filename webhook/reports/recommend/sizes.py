@@ -13,6 +13,7 @@ from webhook.reports.recommend.inventory import DaemonSet
 from webhook.reports.recommend.measurements import Subject
 from webhook.reports.recommend.policies import Keys, PolicyWriter
 from webhook.reports.recommend.result import HEADROOM, NEARLY, Measurement
+from webhook.resize.in_place import LARGEST_DROP
 from webhook.resources import LIMITS, ONE, REQUESTS, Nanos, Property, format_quantity
 from webhook.sizing import Result, prepare, size
 
@@ -70,6 +71,9 @@ def propose(
         if subject in limits and not (may_lower and subject[1] == MEMORY):
             limits[subject] |= _floor(now.values(), subject)
     proposal = attempt(limits) if limits else plain
+    if floors := {each: keys for each in limits if (keys := _floor_after_drop(proposal, each))}:
+        limits = {subject: keys | floors.get(subject, {}) for subject, keys in limits.items()}
+        proposal = attempt(limits)
     if capped := [each for each in limits if _is_harmful(proposal, each, measured[each], may_lower)]:
         proposal = attempt({subject: keys for subject, keys in limits.items() if subject not in capped})
         proposal.capped = capped
@@ -115,6 +119,19 @@ def _floor(now: Iterable[Sizes], subject: Subject) -> dict[str, str]:
     container, resource = subject
     highest = max((sizes[container].amount((LIMITS, resource)) for sizes in now), default=0)
     return {f"minimum-limit-{resource}": format_quantity(highest, resource)} if highest else {}
+
+
+def _floor_after_drop(proposal: Proposal, subject: Subject) -> dict[str, str]:
+    """For a limit far below declared, which `plan --strict` refuses with no minimum: the lowest proposed."""
+    container, resource = subject
+    key = (LIMITS, resource)
+    results = [each for each in proposal.results.values() if container in each.wanted]
+    lowest = min(results, key=lambda each: each.wanted[container].amount(key), default=None)
+    if lowest is None:
+        return {}
+    limit, declared = (sizes[container].amount(key) for sizes in (lowest.wanted, lowest.declared))
+    drops = 0 < LARGEST_DROP * limit < declared
+    return {f"minimum-limit-{resource}": format_quantity(limit, resource)} if drops else {}
 
 
 def _is_harmful(
