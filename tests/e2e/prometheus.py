@@ -117,10 +117,10 @@ def import_samples(folder, path):
 
 
 @contextmanager
-def running(folder, *flags):
-    """The URL of a Prometheus on what `folder` was loaded with. It scrapes nothing."""
+def running(folder, *flags, config=None):
+    """The URL of a Prometheus on what `folder` was loaded with. Without `config` it scrapes nothing."""
     port = free_port()
-    (folder / "prometheus.yaml").write_text("{}")
+    (folder / "prometheus.yaml").write_text(json.dumps(config or {}))
     command = [
         tools.tool("prometheus"),
         f"--config.file={folder / 'prometheus.yaml'}",

@@ -24,3 +24,15 @@ kind: PrometheusRule
 spec:
   {{- .Files.Get "alerts.yaml" | nindent 2 }}
 {{- end }}
+{{- if .Values.grafanaDashboard.enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "nodeshare.metadata" (list $ "nodeshare-dashboard") }}
+    {{- with .Values.grafanaDashboard.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+data:
+  nodeshare.json: |
+    {{- .Files.Get "dashboard.json" | nindent 4 }}
+{{- end }}
