@@ -120,7 +120,7 @@ def test_the_docs_list_every_value_and_alert():
     install, monitoring = ((ROOT / "docs" / name).read_text() for name in ("install.md", "monitoring.md"))
     assert [key for key in values if f"`{key}" not in install] == []
     alerts = re.findall(r"alert: (\w+)", (CHART / "alerts.yaml").read_text())
-    assert re.findall(r"^\| `(Nodeshare\w+)`", monitoring, flags=re.MULTILINE) == alerts
+    assert sorted(re.findall(r"^### (Nodeshare\w+)", monitoring, re.MULTILINE)) == sorted(alerts)
 
 
 def test_the_docs_list_every_metric_and_the_alerts_use_only_those():
