@@ -14,7 +14,7 @@ from tests.recommend.fleets import AGENTS, FRESH, score, sized_by
 from tests.reports.objects import nodeshare, obj, pod, save
 from webhook.app.simulation import MACHINES, Machine, cluster_objects, named_nodes
 from webhook.cluster.files import Files
-from webhook.cluster.prometheus import Owner, open_prometheus, read_usage
+from webhook.cluster.prometheus import PodOwner, open_prometheus, read_usage
 from webhook.resources import ONE, parse_quantity
 
 FLEET = named_nodes(MACHINES)
@@ -171,7 +171,7 @@ def test_a_missing_series_is_named_and_an_odd_name_stays_text(command):
 
 def test_other_kinds_of_workload_are_found_by_their_pods_names(url):
     kinds = {"Deployment": "web", "StatefulSet": "web", "DaemonSet": LONG + "-cut", "Job": "web"}
-    owners = [Owner(kind, "kinds", name) for kind, name in kinds.items()]
+    owners = [PodOwner(kind, "kinds", name) for kind, name in kinds.items()]
     with open_prometheus(url, Files([])) as server:
         usage = read_usage(server, owners, DAY)
     assert [[each.memory for each in usage[owner]] for owner in owners] == [[1e6], [2e6], [3e6], []]

@@ -179,3 +179,9 @@ def test_the_pages_examples_are_real(command, shown):
     done = run_example(command)
 
     assert (done.stdout, done.stderr) == (shown, "")
+
+
+def test_a_rate_reads_as_it_was_typed(explain):
+    settings = {"request-cpu": "8.6m per cpu", "request-memory": "86Mi + 9.9Mi per cpu"}
+    shown = explain("ds/agent --node n1", workload("agent", settings))
+    assert "8.6m per cpu, times 4" in shown and "9.9Mi per cpu, times 4" in shown

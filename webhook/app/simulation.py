@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from webhook.cluster.files import Files
-from webhook.cluster.prometheus import ContainerUsage, Owner
+from webhook.cluster.prometheus import ContainerUsage, PodOwner
 from webhook.model.names import MEMORY
 from webhook.reports.recommend.inventory import Inventory, read_inventory
 from webhook.reports.recommend.readings import Readings
@@ -63,8 +63,8 @@ class Agent:
     gpus_only: bool = False
 
     @property
-    def owner(self) -> Owner:
-        return Owner("DaemonSet", self.namespace, self.name)
+    def owner(self) -> PodOwner:
+        return PodOwner("DaemonSet", self.namespace, self.name)
 
     def need(self, node: str, machine: Machine) -> tuple[float, float]:
         """Cores and bytes. The node's name is the seed."""

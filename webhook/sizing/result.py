@@ -26,7 +26,7 @@ class UnsizableError(Exception):
         self.reason = reason
 
 
-class Target(Frozen):
+class Asked(Frozen):
     """What a rule asks for before any bound, and the weights to split it by."""
 
     total: ResourceProperties
@@ -43,8 +43,8 @@ class Budget(Frozen):
     notes: list[Note]
 
 
-class Step(Frozen):
-    """One rule, applied."""
+class AppliedRule(Frozen):
+    """One step to the pod's size."""
 
     group: Group
     sizes: Sizes
@@ -67,7 +67,7 @@ class Result(Frozen):
     """The resources that were sized."""
     unsizable: frozenset[str] = frozenset()
     """The resources that settings name, and that stay as declared with a note."""
-    steps: tuple[Step, ...] = ()
+    steps: tuple[AppliedRule, ...] = ()
     basis: Mapping[str, Nanos] = {}
     node_amounts: Amounts = {}
     """The node's amounts behind the basis, of each resource that the settings name. Empty without a node."""

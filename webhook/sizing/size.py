@@ -18,9 +18,9 @@ from webhook.sizing.inputs import Group, Placement
 from webhook.sizing.pod import PreparedPod, as_declared, placement_of
 from webhook.sizing.result import (
     MAX_NOTES,
+    AppliedRule,
+    Asked,
     Result,
-    Step,
-    Target,
     UnsizableError,
     left_as_declared,
     with_sizes_and_notes,
@@ -169,22 +169,22 @@ def _size_resource(placement: Placement, result: Result, resource: str) -> Resul
     )
 
 
-def _apply_rule(placement: Placement, group: Group, sizes: Sizes) -> Step:
+def _apply_rule(placement: Placement, group: Group, sizes: Sizes) -> AppliedRule:
     rule, method = group.rule, group.rule.method
     if method is Word.NONE:
         return derived_limits.remove(placement, group, sizes)
     if isinstance(method, Formula):
-        total = budget.formula_total(placement, group, sizes, method)  # 1
-        target = Target(total, weights.weights_of(placement, group))  # 2
+        value = budget.formula_total(placement, group, sizes, method)  # 1
+        asked = Asked(value, weights.weights_of(placement, group))  # 2
     elif method is None:
-        target = bounds_alone.target(placement, group, sizes)  # 5
+        asked = bounds_alone.asked(placement, group, sizes)  # 5
     else:
-        target = derived_limits.target(placement, group, sizes, method)
-    group = replace(group, weights=target.weights)
-    asked, clamped = target.total.find(rule.key), target.total.clamp(rule.bounds)  # 1
-    if asked is None or (target.is_declared and clamped == target.total):
-        return Step(group, sizes, target.notes, asked)
+        asked = derived_limits.asked(placement, group, sizes, method)
+    group = replace(group, weights=asked.weights)
+    total, clamped = asked.total.find(rule.key), asked.total.clamp(rule.bounds)  # 1
+    if total is None or (asked.is_declared and clamped == asked.total):
+        return AppliedRule(group, sizes, asked.notes, total)
     bounded = budget.within_bounds(placement, group, sizes, clamped.amount(rule.key))  # 1
     sizes, notes = split.split_budget(placement, group, sizes, bounded.nanos, bounded.unit)  # 3
     sizes, scaled = pod_level.scale_containers(placement, group, sizes, bounded.nanos, bounded.unit)  # 6
-    return Step(group, sizes, [*target.notes, *bounded.notes, *notes, *scaled], asked, bounded.nanos)
+    return AppliedRule(group, sizes, [*asked.notes, *bounded.notes, *notes, *scaled], total, bounded.nanos)

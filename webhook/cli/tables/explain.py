@@ -8,7 +8,7 @@ from webhook.cli.tables.plan.words import ordered
 from webhook.model.names import is_bytes
 from webhook.model.objects import Resources
 from webhook.reports.audit import Cause
-from webhook.reports.explain.result import Calculation, ContainerSizes, Explanation, SettingSource, Term
+from webhook.reports.explain.result import Calculation, ContainerSteps, Explanation, SettingSource, Term
 from webhook.resources import MEBI, MILLI, parse_quantity
 
 _FIELDS = {"requests": "request", "limits": "limit"}
@@ -58,7 +58,7 @@ def _note(note: Term) -> str:
     return f"{note.reason}: {note.text}"
 
 
-def _containers(containers: list[ContainerSizes]) -> Iterator[str]:
+def _containers(containers: list[ContainerSteps]) -> Iterator[str]:
     rows: list[Row] = []
     running = any(each.actual for each in containers)
     for each in containers:

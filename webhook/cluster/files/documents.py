@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from webhook.cluster.errors import ClusterError
-from webhook.cluster.files.yaml_to_json import Step, YamlError, line_of, to_json
+from webhook.cluster.files.yaml_to_json import PathPart, YamlError, line_of, to_json
 from webhook.model.objects import Fields
 from webhook.resources import QuantityError, parse_quantity, quoted
 
@@ -56,7 +56,7 @@ class Document(msgspec.Struct, gc=False):
 
     file: str
     text: str
-    path: tuple[Step, ...]
+    path: tuple[PathPart, ...]
     json: msgspec.Raw
 
     def decode(self, struct: type[T]) -> T:
@@ -77,7 +77,7 @@ class Document(msgspec.Struct, gc=False):
         except RecursionError:
             raise FileError(f"{self.file}: it is nested too deeply") from None
 
-    def error(self, problem: str, path: tuple[Step, ...] = ()) -> FileError:
+    def error(self, problem: str, path: tuple[PathPart, ...] = ()) -> FileError:
         return FileError(f"{self.file}:{line_of(self.text, self.path + path)}: {problem}")
 
     def quantity_error(self, error: QuantityError) -> FileError:
@@ -149,7 +149,7 @@ def _objects(document: Document, parent: Header) -> Iterator[tuple[Header, Docum
 
 
 def _items(
-    outer: Document, steps: tuple[Step, ...], items: list[msgspec.Raw], parent: Header
+    outer: Document, steps: tuple[PathPart, ...], items: list[msgspec.Raw], parent: Header
 ) -> Iterator[tuple[Header, Document]]:
     for index, item in enumerate(items):
         yield from _objects(Document(outer.file, outer.text, (*outer.path, *steps, index), item), parent)
@@ -162,13 +162,13 @@ def _without_nulls(value: Any) -> Any:
     return [_without_nulls(each) for each in value] if isinstance(value, list) else value
 
 
-def _mismatch(message: str, value: Any) -> tuple[str, tuple[Step, ...]]:
+def _mismatch(message: str, value: Any) -> tuple[str, tuple[PathPart, ...]]:
     """msgspec's message in a manifest's terms, and the path of the value."""
     match = _MISMATCH.fullmatch(message)
     if not match:
         return message, ()
     expected, found, where = match[1].split(" | "), match[2], match[3]
-    path: list[Step] = []
+    path: list[PathPart] = []
     for field, index in _STEP.findall(where):
         # msgspec does not name a map's key.
         wrong = (key for key in value if type(value[key]) is _TYPES.get(found))
@@ -187,7 +187,7 @@ def _mismatch(message: str, value: Any) -> tuple[str, tuple[Step, ...]]:
     return f"{problem}{shown}, but should be {' or '.join(wanted)}", tuple(path)
 
 
-def _scalars(value: Any, path: tuple[Step, ...]) -> Iterator[tuple[tuple[Step, ...], Any]]:
+def _scalars(value: Any, path: tuple[PathPart, ...]) -> Iterator[tuple[tuple[PathPart, ...], Any]]:
     if isinstance(value, dict | list):
         for step, each in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _scalars(each, (*path, step))
@@ -195,5 +195,5 @@ def _scalars(value: Any, path: tuple[Step, ...]) -> Iterator[tuple[tuple[Step, .
         yield path, value
 
 
-def dotted(path: tuple[Step, ...] | list[Step]) -> str:
+def dotted(path: tuple[PathPart, ...] | list[PathPart]) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step[:320]}" for step in path).lstrip(".")

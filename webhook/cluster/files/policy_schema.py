@@ -10,7 +10,7 @@ from typing import Any
 from jsonschema import Draft4Validator, ValidationError
 
 from webhook.cluster.files.documents import Document, dotted
-from webhook.cluster.files.yaml_to_json import Step, to_json
+from webhook.cluster.files.yaml_to_json import PathPart, to_json
 from webhook.resources import quoted
 
 # A CRD leaves `metadata` to the API server, which knows these fields.
@@ -55,7 +55,7 @@ def _subschemas(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
             yield from _subschemas(child)
 
 
-def _explained(error: ValidationError) -> tuple[str, tuple[Step, ...]]:
+def _explained(error: ValidationError) -> tuple[str, tuple[PathPart, ...]]:
     path = tuple(error.absolute_path)
     value: Any = error.instance
     schema: Any = error.schema

@@ -18,7 +18,7 @@ MAX_DEPTH = 100
 ALIAS_ALLOWANCE = 16 << 20  # bytes that aliases may add to any file
 ALIAS_FACTOR = 10  # and beyond those, for each byte of the file
 
-Step = str | int
+PathPart = str | int
 
 _WORDS: dict[str, bool | None] = {
     spelling: value
@@ -139,7 +139,7 @@ def _refusal(event: Any, problem: str) -> YamlError:
     return YamlError(event.start_mark.line + 1, problem)
 
 
-def line_of(text: str, path: Sequence[Step]) -> int:
+def line_of(text: str, path: Sequence[PathPart]) -> int:
     """The line of a value, or of its nearest parent. The first step of the path is the document's number."""
     target, line, matched = list(path), 1, 0
     here: list[Any] = [-1]  # the key or index at each level

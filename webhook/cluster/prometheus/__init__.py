@@ -2,13 +2,13 @@
 
 from webhook.cluster.prometheus.connection import open_prometheus
 from webhook.cluster.prometheus.nodes import read_allocatable
-from webhook.cluster.prometheus.promql import Owner, parse_duration
+from webhook.cluster.prometheus.promql import PodOwner, parse_duration
 from webhook.cluster.prometheus.server import Prometheus, PrometheusError
 from webhook.cluster.prometheus.usage import ContainerUsage, read_history, read_usage
 
 __all__ = [
     "ContainerUsage",
-    "Owner",
+    "PodOwner",
     "Prometheus",
     "PrometheusError",
     "open_prometheus",

@@ -21,7 +21,7 @@ _MATCHER = re.compile(
 )
 
 
-class Owner(NamedTuple):
+class PodOwner(NamedTuple):
     """A workload, whose past pods only their names lead to."""
 
     kind: str

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
-from webhook.cluster.prometheus.promql import Owner, string
+from webhook.cluster.prometheus.promql import PodOwner, string
 from webhook.cluster.prometheus.server import Prometheus, PrometheusError, QueryLimitError, Sample
 
 MEMORY_SERIES = "container_memory_working_set_bytes"
@@ -49,19 +49,19 @@ class ContainerUsage(msgspec.Struct, gc=False):
 
 def read_usage(
     server: Prometheus,
-    owners: Sequence[Owner],
+    owners: Sequence[PodOwner],
     history: int,
     progress: Callable[[str, int], None] | None = None,
-) -> dict[Owner, list[ContainerUsage]]:
+) -> dict[PodOwner, list[ContainerUsage]]:
     """Over the last `history` seconds. It is an error if no owner has any series."""
-    usage: dict[Owner, list[ContainerUsage]] = {}
+    usage: dict[PodOwner, list[ContainerUsage]] = {}
     clusters: dict[str, set[str]] = {label: set() for label in _CLUSTER_LABELS}
 
     def show() -> None:
         if progress:
             progress(f"the usage of {len(owners):,} workloads", len(usage))
 
-    async def read(owner: Owner) -> None:
+    async def read(owner: PodOwner) -> None:
         usage[owner] = await _Reader(server, owner, history).containers(clusters)
         show()
 
@@ -76,14 +76,14 @@ def read_usage(
     return usage
 
 
-def read_history(server: Prometheus, owners: Sequence[Owner], history: int) -> dict[Owner, float]:
+def read_history(server: Prometheus, owners: Sequence[PodOwner], history: int) -> dict[PodOwner, float]:
     """For about how many of the last `history` seconds each owner had any pod."""
     spans = server.each(_Reader(server, owner, history).span() for owner in owners)
     return dict(zip(owners, spans, strict=True))
 
 
 class _Reader:
-    def __init__(self, server: Prometheus, owner: Owner, history: int) -> None:
+    def __init__(self, server: Prometheus, owner: PodOwner, history: int) -> None:
         self._server = server
         self._owner = owner
         self._range = f"{history}s"

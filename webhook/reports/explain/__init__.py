@@ -18,7 +18,7 @@ from webhook.model.state import ClusterState
 from webhook.reports.audit import causes_of, read_halts, read_room
 from webhook.reports.errors import ReportError
 from webhook.reports.explain.lookup import find_pod, find_workload
-from webhook.reports.explain.result import ContainerSizes, Explanation
+from webhook.reports.explain.result import ContainerSteps, Explanation
 from webhook.reports.explain.sources import selection, setting_sources
 from webhook.reports.explain.terms import calculations
 from webhook.reports.plan import planned_state
@@ -131,7 +131,7 @@ def _explanation(
     meta = pod.metadata
     prepared = prepare(pod, meta.namespace, state)
     containers = [
-        ContainerSizes(
+        ContainerSteps(
             name,
             resources_of(declared),
             resources_of(result.wanted[name]),

@@ -33,7 +33,7 @@ class Calculation(msgspec.Struct):
     terms: list[Term]
 
 
-class ContainerSizes(msgspec.Struct):
+class ContainerSteps(msgspec.Struct):
     name: str
     declared: Resources
     wanted: Resources
@@ -52,6 +52,6 @@ class Explanation(msgspec.Struct):
     calculations: list[Calculation]
     notes: list[Term]
     """Those that belong to no one calculation."""
-    containers: list[ContainerSizes]
+    containers: list[ContainerSteps]
     resizer: list[Cause] | None
     """What it waits for, or why it leaves the pod alone. None for a workload's template."""

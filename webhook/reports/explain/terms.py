@@ -3,15 +3,26 @@
 from collections.abc import Iterator
 from fractions import Fraction
 
-from webhook.model.names import CLUSTER_NODES
+from webhook.model.names import CLUSTER_NODES, is_bytes
 from webhook.model.notes import Note
 from webhook.model.pods import POD_LEVEL, held_by
 from webhook.reports.explain.result import Calculation, Term
-from webhook.resources import LIMITS, ONE, REQUESTS, Key, Nanos, ResourceProperties, format_quantity
+from webhook.resources import (
+    LIMITS,
+    MEBI,
+    MILLI,
+    ONE,
+    REQUESTS,
+    Key,
+    Nanos,
+    ResourceProperties,
+    format_fraction,
+    format_quantity,
+)
 from webhook.settings.formulas import Formula
 from webhook.settings.values import Factor, ShareOf, Word
 from webhook.sizing import Result
-from webhook.sizing.result import Step
+from webhook.sizing.result import AppliedRule
 
 
 def calculations(result: Result) -> tuple[list[Calculation], list[Term]]:
@@ -39,7 +50,7 @@ def calculations(result: Result) -> tuple[list[Calculation], list[Term]]:
     return listed, list(map(_noted, notes))
 
 
-def _terms(step: Step, result: Result) -> Iterator[Term]:
+def _terms(step: AppliedRule, result: Result) -> Iterator[Term]:
     rule, key = step.group.rule, step.group.rule.key
     if rule.method is Word.NONE and not step.notes:
         yield Term("removed")
@@ -63,7 +74,7 @@ def _terms(step: Step, result: Result) -> Iterator[Term]:
     yield from _shares(step)
 
 
-def _asked(step: Step, asked: Nanos, result: Result) -> Iterator[Term]:
+def _asked(step: AppliedRule, asked: Nanos, result: Result) -> Iterator[Term]:
     group, key, method = step.group, step.group.rule.key, step.group.rule.method
     if isinstance(method, Formula):
         terms = list(_formula(method, key, result))
@@ -89,11 +100,11 @@ def _formula(formula: Formula, key: Key, result: Result) -> Iterator[Term]:
     for per, rate in formula.rates:
         count = result.basis.get(per, 0)
         where = "nodes, rounded up" if per == CLUSTER_NODES else source
-        text = f"{_quantity(rate.amount(key), key)} per {per}, times {_number(count)} ({where})"
+        text = f"{_rate(rate.amount(key), key)} per {per}, times {_number(count)} ({where})"
         yield Term(text, _quantity(rate.scaled(count).amount(key), key))
 
 
-def _shares(step: Step) -> Iterator[Term]:
+def _shares(step: AppliedRule) -> Iterator[Term]:
     group, key = step.group, step.group.rule.key
     whole = sum(group.weights.values())
     for name in group.sharing + group.covered:
@@ -126,6 +137,15 @@ def _noted(note: Note) -> Term:
 
 def _quantity(nanos: Nanos | None, key: Key) -> str:
     return "none" if nanos is None else format_quantity(round(nanos), key[1])
+
+
+def _rate(nanos: Nanos, key: Key) -> str:
+    """As people type one: `9.9Mi` and `8.6m`, not `10380902400m` and `8600u`."""
+    units = {"Gi": 1024 * MEBI, "Mi": MEBI, "Ki": 1024 * ONE} if is_bytes(key[1]) else {"": ONE, "m": MILLI}
+    suffix = next((suffix for suffix, unit in units.items() if nanos >= unit), None)
+    if suffix is None:
+        return _quantity(nanos, key)
+    return format_fraction(nanos * ONE // units[suffix]) + suffix
 
 
 def _number(nanos: Nanos) -> str:

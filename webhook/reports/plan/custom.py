@@ -9,7 +9,7 @@ from typing import Any
 
 from webhook.cluster.files import Files, read_document
 from webhook.cluster.files.documents import Document, dotted
-from webhook.cluster.files.yaml_to_json import Step
+from webhook.cluster.files.yaml_to_json import PathPart
 from webhook.cluster.kinds import ApiKind
 from webhook.cluster.source import Source
 from webhook.model.names import opt_in
@@ -76,7 +76,9 @@ def _concerns_us(template: dict[str, Any], namespace: str, state: ClusterState) 
     return any(_our_metadata(template.get("metadata"), ()))
 
 
-def _our_metadata(value: object, path: tuple[Step, ...]) -> Iterator[tuple[tuple[Step, ...], dict[str, str]]]:
+def _our_metadata(
+    value: object, path: tuple[PathPart, ...]
+) -> Iterator[tuple[tuple[PathPart, ...], dict[str, str]]]:
     """Each map of labels that opts in, and each of annotations that has settings, with those settings.
 
     CRDs put them in many places: `podAnnotations`, `podMetadata.annotations`, a template in a list.

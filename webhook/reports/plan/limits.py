@@ -69,7 +69,7 @@ def present_usage(source: Source) -> UsageReader:
 
 def past_usage(server: "Prometheus", seconds: int) -> UsageReader:
     """Each container's memory peak and its 95th percentile of CPU, for pods that have gone too."""
-    from webhook.cluster.prometheus import Owner, read_usage  # it needs aiohttp, which is slow to import
+    from webhook.cluster.prometheus import PodOwner, read_usage  # it needs aiohttp, which is slow to import
 
     def uses(planner: Planner, containers: list["ContainerUsage"]) -> Iterator[Use]:
         nodes = {old.pod.metadata.name: node for node, pods in planner.old_pods.items() for old in pods}
@@ -80,7 +80,7 @@ def past_usage(server: "Prometheus", seconds: int) -> UsageReader:
             yield Use(node, each.container, CPU, int((each.cpu or 0) * ONE))
 
     def read(planners: Sequence[Planner]) -> list[list[Use]]:
-        owners = [Owner(*each.workload.identity) for each in planners]
+        owners = [PodOwner(*each.workload.identity) for each in planners]
         usage = read_usage(server, owners, seconds)
         if not any(usage.values()):
             log.warning("%s has no usage of these workloads, so their limits are not checked", server.address)

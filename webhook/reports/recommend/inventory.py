@@ -7,7 +7,7 @@ from functools import partial
 import msgspec
 
 from webhook.cluster.kinds import NOT_TERMINATED, PODS, POLICIES, ApiKind
-from webhook.cluster.prometheus import Owner
+from webhook.cluster.prometheus import PodOwner
 from webhook.cluster.source import Source
 from webhook.model.eligibility import eligible_nodes
 from webhook.model.names import VPA_UPDATES
@@ -65,7 +65,7 @@ class DaemonPod(msgspec.Struct, gc=False):
 
 @dataclass
 class DaemonSet:
-    owner: Owner
+    owner: PodOwner
     template: Pod
     """As the webhook would see it."""
     nodes: list[Node]
@@ -98,7 +98,7 @@ def read_inventory(source: Source, targets: Sequence[str], namespace: str | None
     for each in named_workloads(source, state, targets or ["daemonset"], namespace):
         if each.kind != "DaemonSet":
             raise ReportError(f"recommend is for DaemonSets, and {each.metadata.key} is a {each.kind}")
-        owner, nodes = Owner(*each.identity), eligible_nodes(each.pod.spec, state.nodes.values())
+        owner, nodes = PodOwner(*each.identity), eligible_nodes(each.pod.spec, state.nodes.values())
         namespaces.setdefault(owner.namespace, {})[owner.name] = DaemonSet(owner, each.pod, nodes)
     for name, daemon_sets in namespaces.items():
         source.read(_SELECTIONS, partial(_add_selection, daemon_sets), name)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from webhook.cluster.errors import ApiError
 from webhook.cluster.prometheus import (
     ContainerUsage,
-    Owner,
+    PodOwner,
     Prometheus,
     PrometheusError,
     read_allocatable,
@@ -28,10 +28,10 @@ from webhook.resources import ONE, parse_quantity
 @dataclass
 class Readings:
     origin: Origin
-    usage: dict[Owner, list[ContainerUsage]]
+    usage: dict[PodOwner, list[ContainerUsage]]
     asked: int = 0
     """The history that was asked for, in seconds."""
-    history: dict[Owner, float] = field(default_factory=dict)
+    history: dict[PodOwner, float] = field(default_factory=dict)
     """The history that there is, where it may be less."""
     gone: dict[str, NodeSize] = field(default_factory=dict)
 
@@ -70,7 +70,7 @@ def from_prometheus(
 
 
 def from_metrics(source: Source, inventory: Inventory) -> Readings:
-    usage: dict[Owner, list[ContainerUsage]] = {each.owner: [] for each in inventory.daemon_sets}
+    usage: dict[PodOwner, list[ContainerUsage]] = {each.owner: [] for each in inventory.daemon_sets}
     pods = {
         f"{each.owner.namespace}/{name}": (each.owner, pod.node)
         for each in inventory.daemon_sets

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from webhook.cluster.prometheus import Owner
+from webhook.cluster.prometheus import PodOwner
 from webhook.model.names import LABEL, MEMORY, opt_in
 from webhook.model.pods import qos_class
 from webhook.reports.recommend.inventory import DaemonSet, Inventory
@@ -18,7 +18,7 @@ class Checklist:
         self._inventory = inventory
         self._unlabelled: set[str] = set()
         self._edits: list[Instruction] = []
-        self._restarts: dict[str, list[Owner]] = {}
+        self._restarts: dict[str, list[PodOwner]] = {}
 
     def add(self, daemon_set: DaemonSet, writer: PolicyWriter, proposal: Proposal) -> None:
         owner, choice = daemon_set.owner, opt_in(daemon_set.template.metadata.labels)

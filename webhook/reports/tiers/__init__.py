@@ -18,7 +18,7 @@ from webhook.reports.plan.classes import PodClasses
 from webhook.reports.plan.workloads import PlannedWorkload, all_workloads
 from webhook.reports.tiers.choose import choose
 from webhook.reports.tiers.result import Tier, TieredDaemonSet
-from webhook.reports.tiers.switch import Running
+from webhook.reports.tiers.switch import LiveDaemonSets
 from webhook.resources import format_quantity
 from webhook.sizing import PreparedPod, prepare
 from webhook.sizing.lint import workload_notes
@@ -37,7 +37,7 @@ def tiers(
     state = planned_state(source, manifests, new_nodes)
     added = {node.metadata.name for node in new_nodes}
     _require_label(label, state, added)
-    classes, running_in = PodClasses([source, manifests], {}), cache(partial(Running.read, source))
+    classes, running_in = PodClasses([source, manifests], {}), cache(partial(LiveDaemonSets.read, source))
     daemon_sets = [each for each in all_workloads(manifests, state) if each.kind == "DaemonSet"]
     found = []
     for daemon_set in daemon_sets:

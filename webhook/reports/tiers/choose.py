@@ -12,7 +12,7 @@ from webhook.reports.plan.workloads import PlannedWorkload
 from webhook.reports.tiers.demands import Demands
 from webhook.reports.tiers.result import Tier, TieredDaemonSet, tier_name
 from webhook.reports.tiers.splits import Split, best_lists, best_ranges, joined
-from webhook.reports.tiers.switch import Running
+from webhook.reports.tiers.switch import LiveDaemonSets
 from webhook.reports.tiers.values import are_numbers, in_order, selected
 from webhook.resources import REQUESTS, quoted
 from webhook.sizing import PreparedPod, size
@@ -31,7 +31,7 @@ def choose(
     *,
     label: str,
     most: int,
-    running: Running,
+    running: LiveDaemonSets,
 ) -> TieredDaemonSet:
     """Some of `nodes` have the label."""
     meta, labelled = daemon_set.metadata, [node for node in nodes if label in node.labels]

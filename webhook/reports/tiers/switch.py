@@ -34,7 +34,7 @@ class _DaemonSet(Workload):
     metadata: _Meta = msgspec.field(default_factory=_Meta)
 
 
-class Running(msgspec.Struct):
+class LiveDaemonSets(msgspec.Struct):
     """The DaemonSets and pods of one namespace."""
 
     daemon_sets: list[_DaemonSet] = []
@@ -44,7 +44,7 @@ class Running(msgspec.Struct):
     """False for a snapshot that lacks either kind."""
 
     @classmethod
-    def read(cls, source: Source, namespace: str) -> "Running":
+    def read(cls, source: Source, namespace: str) -> "LiveDaemonSets":
         running = cls()
 
         def keep(pod: Pod) -> None:

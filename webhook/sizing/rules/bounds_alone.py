@@ -6,10 +6,10 @@ from webhook.model.notes import Note, Reason
 from webhook.model.pods import Sizes, amounts_by_name
 from webhook.resources import REQUESTS, ResourceProperties
 from webhook.sizing.inputs import Group, Placement
-from webhook.sizing.result import Result, Target, left_as_declared
+from webhook.sizing.result import Asked, Result, left_as_declared
 
 
-def target(placement: Placement, group: Group, sizes: Sizes) -> Target:
+def asked(placement: Placement, group: Group, sizes: Sizes) -> Asked:
     """The declared total. A limit counts as the new request will raise it."""
     key = group.rule.key
     side, resource = key
@@ -17,9 +17,9 @@ def target(placement: Placement, group: Group, sizes: Sizes) -> Target:
     if not declared:
         message = f"no {resource} request is declared for the bounds to rescale"
         notes = [Note(Reason.UNUSED_SETTING, message, resource)] if side is REQUESTS else []
-        return Target(ResourceProperties(), declared, notes=notes)
+        return Asked(ResourceProperties(), declared, notes=notes)
     total = sum([max(nanos, sizes[name].amount((REQUESTS, resource))) for name, nanos in declared.items()])
-    return Target(ResourceProperties({key: total}), declared, is_declared=True)
+    return Asked(ResourceProperties({key: total}), declared, is_declared=True)
 
 
 def without_node(result: Result, cause: str) -> Result:

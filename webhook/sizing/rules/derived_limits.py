@@ -7,12 +7,12 @@ from webhook.model.pods import Sizes, amounts_by_name
 from webhook.resources import ONE, REQUESTS, Nanos, ResourceProperties, exact, round_down
 from webhook.settings.values import Factor, Word
 from webhook.sizing.inputs import Group, Placement, Weights
-from webhook.sizing.result import Step, Target
+from webhook.sizing.result import AppliedRule, Asked
 from webhook.sizing.rules import bounds_alone
 from webhook.sizing.rules.split import floor_of
 
 
-def target(placement: Placement, group: Group, sizes: Sizes, method: Factor | Word) -> Target:
+def asked(placement: Placement, group: Group, sizes: Sizes, method: Factor | Word) -> Asked:
     """Each container's own limit is its weight, so that a budget that no bound moves splits into them."""
     rule = group.rule
     resource = rule.key[1]
@@ -30,24 +30,26 @@ def target(placement: Placement, group: Group, sizes: Sizes, method: Factor | Wo
     if not rule.has_step and limits == amounts_by_name(placement.declared, list(limits), rule.key):
         # Rounding would only change a `100M` that nobody asked to change.
         return replace(
-            bounds_alone.target(placement, replace(group, sharing=list(limits)), sizes), notes=notes
+            bounds_alone.asked(placement, replace(group, sharing=list(limits)), sizes), notes=notes
         )
     # Each limit is rounded by itself, so that no container pays for another's floor.
     rounded: Weights = {
         name: max(round_down(limit, rule.unit), floor_of(placement, group, sizes, name, rule.unit))
         for name, limit in limits.items()
     }
-    return Target(
+    return Asked(
         ResourceProperties({rule.key: sum(rounded.values())} if rounded else {}), rounded, notes=notes
     )
 
 
-def remove(placement: Placement, group: Group, sizes: Sizes) -> Step:
+def remove(placement: Placement, group: Group, sizes: Sizes) -> AppliedRule:
     key = group.rule.key
     if not placement.limits.allows_no_limit(key[1]):
         message = f"the {key[1]} limit stays: a LimitRange or a quota needs it"
-        return Step(group, sizes, [Note(Reason.LIMIT_KEPT, message, key[1])])
-    return Step(group, sizes | {name: sizes[name].without(key) for name in group.sharing + group.covered}, [])
+        return AppliedRule(group, sizes, [Note(Reason.LIMIT_KEPT, message, key[1])])
+    return AppliedRule(
+        group, sizes | {name: sizes[name].without(key) for name in group.sharing + group.covered}, []
+    )
 
 
 def _factor(declared: ResourceProperties, group: Group, method: Factor | Word) -> Nanos:
