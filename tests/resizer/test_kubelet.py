@@ -2,6 +2,7 @@
 
 import json
 from asyncio import sleep
+from itertools import pairwise
 
 import pytest
 
@@ -95,6 +96,19 @@ async def test_a_target_that_fails_is_taken_back_and_the_part_that_can_pass_is_a
         api.cluster.put(policy(BOTH | {"request-memory": "2Gi"}))
         await sleep(5)
     assert api.resources()["requests"]["memory"] == "2Gi"
+
+
+@in_virtual_time
+async def test_each_part_is_tried_once_and_only_after_the_kubelet_has_answered_the_last():
+    def kubelet(each):
+        fails = each["spec"]["containers"][0]["resources"]["requests"]["memory"] != "100Mi"
+        return kubelet_status(each, pending="Infeasible" if fails else None)
+
+    api = one_pod({"limit-cpu": "2", "request-memory": "1Gi"}, kubelet)
+    async with api.replica():
+        await sleep(120)
+    assert api.resources() == resources("cpu=100m memory=100Mi", "cpu=2 memory=4Gi")
+    assert [round(later.at - earlier.at) for earlier, later in pairwise(api.made("resize"))] == [1, 1, 1, 1]
 
 
 @in_virtual_time

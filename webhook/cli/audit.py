@@ -83,13 +83,13 @@ def _details(findings: list["Finding"]) -> Iterator[str]:
 
 def _group(causes: tuple[str, ...], findings: list["Finding"]) -> Iterator[str]:
     yield from sentence(counted(len(findings), "pod"), "bold")
-    for cause in causes:
+    for index, cause in enumerate(causes):  # a command stands under the sentence that says when to run it
         yield from sentence(cause, "yellow")
+        yield from _commands(finding.causes[index] for finding in findings)
     for finding in findings:
         yield plain(f"  {finding.namespace}/{finding.name} on {finding.node or 'no node'}")
         for difference in _differences(finding):
             yield from sentence(difference, indent="    ")
-    yield from _commands(cause for finding in findings for cause in finding.causes)
 
 
 def _commands(causes: Iterable["Cause"]) -> list[str]:

@@ -145,7 +145,9 @@ def _for_bound(
         waits = {} if kill else {Hold.NOT_RUNNING: ""}  # an OOM kill says that, and more
         return replace(decision, holds=holds | waits | _kubelet_holds(goal, now))
     decision = replace(decision, holds=holds | _kubelet_holds(goal, now))
-    if not moves:
+    # After a rejection, the kubelet must answer each part by itself, or it would reject them together again.
+    one_by_one = bool(goal.record.rejections) and change in (Change.RAISE, Change.CUT)
+    if not moves or (one_by_one and Hold.IN_PROGRESS in decision.holds):
         return decision
     whole = target.sizes if change is Change.RAISE and not sendable.holds else sendable.sizes
     rejection = _rejection(goal, sizes) if change is Change.TAKE_BACK else None

@@ -83,10 +83,9 @@ def is_halted(goal: Goal, state: ClusterState) -> bool:
 
 
 def explained(halt: Halt) -> str:
-    ends = ", wait a day" if halt.until else ""
     return (
         f"pod {halt.pod} {_WHAT_HAPPENED.get(halt.reason, 'was harmed')}, so no pod is cut, and new pods get "
-        f"at least their declared values; change the settings{ends}, or lift the halt"
+        "at least their declared values; correct the settings. Only if they are not to blame, lift the halt"
     )
 
 

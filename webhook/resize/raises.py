@@ -16,7 +16,7 @@ from webhook.sizing import Result
 
 KEPT_FREE_PERCENT: Final = 5  # for a pod that the scheduler has placed and the kubelet has yet to admit
 LOOK_SECONDS: Final = 600
-QUIET_SECONDS: Final = 3  # after a pod was bound to the node; more of its kind may be on their way
+QUIET_SECONDS: Final = 3  # after a pod came to the node or left it; another may be on its way
 LONGEST_WAIT_SECONDS: Final = 30
 
 

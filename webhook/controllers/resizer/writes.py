@@ -67,7 +67,8 @@ class Writer:
         result, holds = self._decision.result, [hold for hold in self._decision.holds if hold not in _PASSING]
         if record.stale_cgroup:
             holds.append(Hold.STALE_CGROUP)
-        status = result.status(self._pod.spec.node_name) if result else "skipped: it has no usable settings"
+        status = "skipped: its settings are " + ("removed" if self._goal.removed else "bad")
+        status = result.status(self._pod.spec.node_name) if result else status
         if holds:
             status += f"{':' if result and not result.notes else ';'} held back: {', '.join(holds)}"
         return {DECLARED: write_record(record), STATUS: one_line(status, STATUS_WIDTH)}
