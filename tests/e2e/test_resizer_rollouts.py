@@ -111,7 +111,11 @@ def test_harm_to_the_first_pod_halts_its_owner_on_every_replica_until_the_comman
         cause["command"] for each in findings for cause in each["causes"] if cause["reason"] == "halted"
     }
     assert code == 1
-    plane.kubectl(*command.split()[1:])
+    for_the_namespace = f"kubectl -n nodeshare-system delete configmap -l nodeshare.io/halt={fleet.name}"
+    assert (
+        halt["metadata"]["name"] in plane.kubectl("get", "configmaps", "-A", "-l", "nodeshare.io/halt").stdout
+    )
+    plane.kubectl(*(command if harm == "restart" else for_the_namespace).split()[1:])
     eventually(lambda: len(resizes(leader, fleet)) > 1)
     assert fleet.new_pods_cpu() == "50m"
     plane.delete("pods", namespace=fleet.name)

@@ -84,6 +84,15 @@ def test_pods_that_are_not_ours_are_ignored(change):
     assert Cluster().decide(subject).verdict is Verdict.IGNORED
 
 
+def test_a_pod_that_the_vpa_took_over_is_not_returned_to_declared_either():
+    cluster = Cluster(policy(TENTH))
+    subject = running(cluster.admitted(pod({}, APP)))
+    cluster.remove_policy()
+    assert cluster.decide(subject).verdict is Verdict.RESIZE
+    subject["metadata"]["annotations"]["vpaUpdates"] = "container 0: cpu request"
+    assert cluster.decide(subject).verdict is Verdict.IGNORED
+
+
 def test_a_finished_pod_is_ignored():
     assert (
         Cluster().decide(missed(TENTH, APP) | {"status": {"phase": "Succeeded"}}).verdict is Verdict.IGNORED

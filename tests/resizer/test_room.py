@@ -4,10 +4,20 @@ from asyncio import sleep
 
 import pytest
 
-from tests.builders import NAMESPACE, container, node, pod, policy
+from tests.builders import NAMESPACE, container, node, pod, policy, resources
 from tests.resizer.faulty_api import FaultyApi
-from tests.resizer.pods import Cluster, kubelet_status, pinned_to, running, shown, stored, unschedulable
+from tests.resizer.pods import (
+    Cluster,
+    kubelet_status,
+    pinned_to,
+    running,
+    shown,
+    stamp,
+    stored,
+    unschedulable,
+)
 from tests.resizer.virtual_time import in_virtual_time
+from webhook.cluster.errors import ApiError
 from webhook.resources import MILLI, parse_quantity
 
 APP = container("app", "cpu=100m")
@@ -186,3 +196,38 @@ async def test_a_pod_that_the_scheduler_refuses_where_we_see_room_loses_its_grow
         api.report("p")
         await sleep(5)
     assert api.cpu() == "800m"
+
+
+def waiting(settings, declared, name="p"):
+    return unschedulable(
+        Cluster().admitted(pod(settings, declared, node=None, affinity=pinned_to("n1")), name=name)
+    )
+
+
+@in_virtual_time
+async def test_unschedulable_pods_are_lowered_oldest_first():
+    pods = [waiting(HALF, APP, name) for name in ("young", "old", "middle")]
+    for each, created in zip(pods, (300, 100, 200), strict=True):
+        each["metadata"]["creationTimestamp"] = stamp(created)
+    api = cluster_with(*pods, neighbour("3"))
+    async with api.replica():
+        await sleep(60)
+    assert (api.resized()[:3], millis(api, "old", "middle", "young")) == (
+        ["old", "middle", "young"],
+        [800, 100, 100],
+    )
+
+
+@in_virtual_time
+async def test_where_a_lower_memory_limit_is_refused_as_by_1_33_the_requests_are_still_lowered():
+    subject = waiting(
+        {"request-memory": "50%", "limit-memory": "50%"}, container("app", "memory=1Gi", "memory=2Gi")
+    )
+    subject["metadata"]["annotations"] |= {
+        f"nodeshare.io/{each}-memory": "25%" for each in ("request", "limit")
+    }
+    api, refusals = cluster_with(subject), iter([ApiError(422, "memory limits cannot be decreased")])
+    api.fault = lambda _: next(refusals, None)
+    async with api.replica():
+        await sleep(5)
+    assert api.resources() == resources("memory=4Gi", "memory=8Gi")
