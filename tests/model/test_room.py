@@ -4,7 +4,7 @@ import random
 import msgspec
 import pytest
 
-from tests.builders import node, resources
+from tests.builders import admit, container, node, pod, resources
 from tests.model.cluster import UNSCHEDULABLE, cluster, live, pinned, text
 from webhook.model.nodes import NodeShape
 from webhook.model.objects import NodeObject
@@ -176,6 +176,11 @@ def test_a_pod_that_could_preempt_leaves_a_vacated_seat_to_the_unschedulable_pod
     assert left() == "cpu=5"
     state.pods.remove("apps/too-large", 120)
     assert left() == "cpu=8"
+
+
+def test_a_pod_that_cannot_be_read_is_told_so_also_where_its_size_decides_the_room():
+    status = admit(pod({"request-cpu": "10%"}, container("a", "cpu=1m", "cpu=1e31"), priority=1)).status
+    assert "'1e31' is too large" in status
 
 
 def test_sums_that_follow_changes_equal_sums_made_afresh():

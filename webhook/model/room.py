@@ -10,7 +10,7 @@ from webhook.model.pods import Sizes, pod_totals, sizes_of
 from webhook.model.quotas import QuotaRoom
 from webhook.model.record import read_record, recover_declared
 from webhook.model.state import ClusterState
-from webhook.resources import ONE, REQUESTS, Frozen, ResourceProperties
+from webhook.resources import ONE, REQUESTS, Frozen, QuantityError, ResourceProperties
 
 
 class Room(Frozen):
@@ -28,6 +28,13 @@ _NO_QUOTA = QuotaRoom()
 
 def room_for(state: ClusterState, pod: Pod, namespace: str, node: Node | None, now: float = 0.0) -> Room:
     """`now` is in Unix seconds. Without it, no node counts as just launched."""
+    try:
+        return _room_for(state, pod, namespace, node, now)
+    except QuantityError:  # sizing leaves such a pod as declared, and says why
+        return Room()
+
+
+def _room_for(state: ClusterState, pod: Pod, namespace: str, node: Node | None, now: float) -> Room:
     quota = quota_room(state, pod, namespace)
     if node is None or not state.pods.whole:
         return Room(None, quota)
@@ -55,14 +62,17 @@ def node_room(state: ClusterState, node: Node, meta: Meta | None = None) -> Reso
         for account in bound.terminating.values():
             if account.owner == owner and account.key != key:
                 room = _plus(room, account.requests)
-    younger = False
-    for account in state.pods.waiting_for(node):
+    queue = state.pods.waiting_for(node)
+    if not queue:
+        return room
+    younger, most = False, _without_growth(bound, node)
+    for account in queue:
         waiting = account.waiting
         if account.key == key:
             younger = True
         elif waiting and waiting.nominated:
             room -= account.requests
-        elif waiting and _fits_listed(_declared(account), _without_growth(bound, node)):
+        elif waiting and _fits_listed(_declared(account), most):
             # Of the Unschedulable pods, the oldest gets its growth first.
             room -= _declared(account) if younger and waiting.unschedulable else account.requests
     return room
@@ -74,11 +84,12 @@ def shortfall(state: ClusterState, node: Node) -> ResourceProperties:
     What terminating pods and unconfirmed cuts are about to free counts as free, so it is not asked for twice.
     """
     bound, needed, stranded = state.pods.bound_to(node.name), ResourceProperties(), False
+    most = _without_growth(bound, node)
     for account in state.pods.waiting_for(node):
-        waiting, left = account.waiting, _without_growth(bound, node) - needed
+        waiting = account.waiting
         if waiting and waiting.nominated:
             needed += account.requests
-        elif waiting and waiting.unschedulable and _fits_listed(_declared(account), left):
+        elif waiting and waiting.unschedulable and _fits_listed(_declared(account), most - needed):
             needed, stranded = needed + _declared(account), True
     if not stranded:
         return ResourceProperties()
