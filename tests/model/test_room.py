@@ -121,8 +121,8 @@ def test_a_volume_ties_a_pod_to_its_node_until_the_pod_is_gone():
 
 def test_a_node_remembers_when_the_last_other_pod_was_bound():
     pods = cluster().pods
-    for now, pod in enumerate([live("a"), live("b", on=""), live("b"), live("a", "cpu=1")]):
-        pods.put(pod, now)
+    for now, each in enumerate([live("a"), live("b", on=""), live("b"), live("a", "cpu=1")]):
+        pods.put(each, now)
     assert [pods.last_bound("n1", other_than=key) for key in ("apps/a", "apps/b")] == [2, 0]
     pods.remove("apps/b", 9)
     assert pods.last_bound("n1", other_than="apps/a") == 9
