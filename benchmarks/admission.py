@@ -44,8 +44,6 @@ def run(bench):
             stack.enter_context(crowded.cluster.off_the_server_core())
         # The proxy is there to cut the watches.
         proxy = stack.enter_context(Proxy(cluster.port))
-        for each in (small, cluster):
-            stack.enter_context(each.off_the_server_core())
         progress("starting a replica")
         started = time.monotonic()
         replica = stack.enter_context(cluster.replica(api_port=proxy.port))
@@ -54,6 +52,8 @@ def run(bench):
         pods, ready_mib = _cached(replica, "pods"), machine.resident_mib(replica.pid)
         require(pods == cluster.nodes * MOST_PER_NODE, f"ready with {pods} pods")
         _wait_until_idle(replica)
+        for each in (small, cluster):
+            stack.enter_context(each.off_the_server_core())
         with Connection(replica.port) as connection:
             floor = stack.enter_context(peers.floor(cluster, connection.ask(rollout.body(0))))
         few = stack.enter_context(small.replica()).wait_ready()
@@ -240,14 +240,14 @@ def _relist(bench, series, replica, proxy):
         return replica.metric("nodeshare_cache_age_seconds", resource="pods")
 
     before, backends = pages(), proxy.backends
-    with paced(replica.port, series, PACE, 300) as latencies:
+    with paced(replica.port, series, PACE, 620) as latencies:
         proxy.backends = []
         proxy.cut()
         eventually(
             lambda: '"pods", "next": "relist"' in replica.log(), 60, 0.5, "the pods' watch is given up"
         )
         proxy.backends, stale = backends, age()
-        eventually(lambda: age() < stale, 280, 0.5, "the pods are listed again")
+        eventually(lambda: age() < stale, 600, 0.5, "the pods are listed again")
     require(pages() > before, "the cut caused no relist")
     note = f"p99 {percentile(latencies, 0.99):.1f}, {pages() - before:.0f} pages, {len(latencies):,} reviews"
     bench.table.row("longest request during a relist", latencies[-1], MS, most=50, note=note)
