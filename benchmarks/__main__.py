@@ -8,7 +8,18 @@ import time
 from contextlib import ExitStack
 from functools import cache, cached_property
 
-from benchmarks import admission, commands, machine, recommend, resizer, reviews, scaling, stages
+from benchmarks import (
+    admission,
+    commands,
+    machine,
+    offline,
+    plans,
+    recommend,
+    resizer,
+    reviews,
+    scaling,
+    stages,
+)
 from benchmarks.cluster import Cluster
 from benchmarks.population import add_usual_pods
 from benchmarks.table import Table, progress
@@ -18,6 +29,8 @@ from webhook.model import room
 SECTIONS = {
     "scaling": scaling,
     "stages": stages,
+    "offline": offline,
+    "plans": plans,
     "resizer": resizer,
     "commands": commands,
     "recommend": recommend,
