@@ -4,7 +4,6 @@ import asyncio
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from urllib.parse import urlsplit
 
 from webhook.cluster.errors import ConfigError, UnreachableError
 from webhook.cluster.prometheus.promql import parse_matchers
@@ -16,7 +15,7 @@ _SERVICE = re.compile(
     r"(?P<namespace>[a-z0-9-]+)/(?P<service>(?:https:)?[a-z0-9-]+:[a-z0-9-]+)(?P<prefix>(?:/[\w-]+)*)/?",
     re.ASCII,
 )
-_HEADER = re.compile(r"\s*([\w-]+)\s*:\s*([ -~]*?)\s*", re.ASCII)
+_HEADER = re.compile(r"([\w-]+)\s*:\s*+([ -~]*)", re.ASCII)
 _FORMS = "a URL, like http://localhost:9090, or NAMESPACE/SERVICE:PORT, like monitoring/prometheus:9090"
 
 
@@ -26,7 +25,7 @@ def open_prometheus(
 ) -> Iterator[Prometheus]:
     """From the values of `--prometheus`, `--header` and `--match`."""
     address = address.strip()
-    sent = dict(map(_header, headers))
+    sent = dict(map(parse_header, headers))
     matchers = [matcher for text in matches for matcher in parse_matchers(text)]
     if service := _SERVICE.fullmatch(address):
         runner, get = _through_api_server(service, source, sent)
@@ -37,23 +36,25 @@ def open_prometheus(
             yield Prometheus(runner, _directly(address.rstrip("/"), shown, sent), shown, matchers)
 
 
-def _header(text: str) -> tuple[str, str]:
-    if not (match := _HEADER.fullmatch(text)):
+def parse_header(text: str) -> tuple[str, str]:
+    if not (match := _HEADER.fullmatch(text.strip())):
         raise ConfigError("--header takes 'NAME: VALUE', on one line and in ASCII")  # it may hold a secret
     return match[1].title(), match[2]
 
 
 def _without_password(address: str, headers: Mapping[str, str]) -> str:
+    from yarl import URL
+
     try:
-        url = urlsplit(address)
-        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+        url = URL(address)
+        usable = url.scheme in ("http", "https") and (url.host or "").encode("idna") and url.port != 0
     except ValueError:
         usable = False
-    if not usable or url.query or url.fragment or "@" in url.path:
+    if not usable or "?" in address or "#" in address or "@" in url.path:
         raise ConfigError(f"--prometheus takes {_FORMS}")
-    if "@" in url.netloc and "Authorization" in headers:
+    if "@" in address and "Authorization" in headers:
         raise ConfigError("--prometheus has a login, and --header has another: keep one")
-    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}"
+    return str(url.with_user(None)).rstrip("/")
 
 
 def _directly(url: str, shown: str, headers: Mapping[str, str]) -> Get:

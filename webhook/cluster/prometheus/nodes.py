@@ -26,5 +26,7 @@ def read_allocatable(
     nodes: dict[str, dict[str, float]] = {}
     for samples in server.each(map(server.query, queries)):
         for each in samples:
-            nodes.setdefault(each.labels["node"], {})[spelled[each.labels["resource"]]] = each.value
+            node, resource = each.labels.get("node"), spelled.get(each.labels.get("resource", ""))
+            if node and resource:
+                nodes.setdefault(node, {})[resource] = each.value
     return nodes

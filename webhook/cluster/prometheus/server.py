@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from http import HTTPStatus
@@ -19,6 +18,7 @@ Get = Callable[[str, Mapping[str, str]], Awaitable[tuple[int, bytes]]]
 """A GET of a path with a query, which gives the status and the body."""
 
 _CONCURRENT = 3  # a shared Prometheus runs 20 queries at a time, and alerts need their turn
+_LARGEST = 2**63  # no amount or count is larger, or negative; the comparison also drops NaN
 _PROXY_ADVICE: dict[int, str] = {
     HTTPStatus.FORBIDDEN: 'add the rule {apiGroups: [""], resources: ["services/proxy"], verbs: ["get"]}',
     HTTPStatus.NOT_FOUND: "check --prometheus against 'kubectl get services -A'",
@@ -99,14 +99,14 @@ class Prometheus:
         status, body = await self._get("/api/v1/query", {"query": expression, "time": self._now})
         try:
             answer = msgspec.json.decode(body, type=_Answer, strict=False)  # its numbers are strings
-        except msgspec.DecodeError:  # a proxy's page
+        except (ValueError, RecursionError):  # a proxy's page
             answer = _Answer()
         if answer.status != "success" or answer.data is None:
             raise self._refusal(status, answer)
         for warning in set(answer.warnings) - self._warned:
             self._warned.add(warning)
             log.warning("Prometheus says: %s", warning)
-        return [sample for sample in answer.data.result if math.isfinite(sample.value)]
+        return [sample for sample in answer.data.result if 0 <= sample.value < _LARGEST]
 
     def _refusal(self, status: int, answer: _Answer) -> PrometheusError:
         said = " ".join((answer.error or f"HTTP {status}").split())
