@@ -71,7 +71,7 @@ class Document(msgspec.Struct, gc=False):
     def fields(self) -> Any:
         """As plain dicts and lists."""
         try:
-            return _without_nulls(msgspec.json.decode(self.json))
+            return without_nulls(msgspec.json.decode(self.json))
         except msgspec.ValidationError as error:  # a number out of range
             raise self.error(str(error)) from error
         except RecursionError:
@@ -155,11 +155,11 @@ def _items(
         yield from _objects(Document(outer.file, outer.text, (*outer.path, *steps, index), item), parent)
 
 
-def _without_nulls(value: Any) -> Any:
+def without_nulls(value: Any) -> Any:
     """To `kubectl apply`, a key with nothing after it is no key."""
     if isinstance(value, dict):
-        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
-    return [_without_nulls(each) for each in value] if isinstance(value, list) else value
+        return {key: without_nulls(each) for key, each in value.items() if each is not None}
+    return [without_nulls(each) for each in value] if isinstance(value, list) else value
 
 
 def _mismatch(message: str, value: Any) -> tuple[str, tuple[PathPart, ...]]:

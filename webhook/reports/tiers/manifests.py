@@ -7,9 +7,11 @@ from typing import Any
 
 import msgspec
 
-from webhook.cluster.files.documents import json_documents
+from webhook.cluster.files.documents import json_documents, without_nulls
 from webhook.model.names import LABEL, TIER
+from webhook.model.objects import Fields, LabelSelector, Object, Pod
 from webhook.model.pods import POD_LEVEL, Sizes
+from webhook.reports.errors import ReportError
 from webhook.reports.tiers.result import Tier, TieredDaemonSet
 from webhook.resources import SIDES, format_quantity
 from webhook.settings.layers import split_annotation
@@ -26,6 +28,17 @@ _SERVER_ANNOTATIONS = (
     "kubectl.kubernetes.io/last-applied-configuration",
     "deprecated.daemonset.template.generation",
 )
+
+
+class _SplitSpec(Fields):
+    template: Pod
+    selector: LabelSelector | None = None
+
+
+class _SplitDaemonSet(Object, kw_only=True):
+    """The fields that a split edits."""
+
+    spec: _SplitSpec
 
 
 class Rewrite:
@@ -55,9 +68,19 @@ class Rewrite:
         if is_daemon_set and (value.get("apiVersion") or "apps/").startswith("apps/"):
             key = value["metadata"].get("namespace") or self._namespace, value["metadata"].get("name")
             if key in self._tiered:
+                _require_splittable(value, "/".join(key))
                 self.daemon_sets[key] = _split(value, self._tiered[key])
                 return self.daemon_sets[key]
         return [value]
+
+
+def _require_splittable(daemon_set: Json, name: str) -> None:
+    try:
+        pod = msgspec.convert(without_nulls(daemon_set), _SplitDaemonSet).spec.template.spec
+    except msgspec.ValidationError as error:
+        raise ReportError(f"DaemonSet {name}: {error}") from None
+    if not pod.containers or not all(each.name for each in pod.containers + pod.init_containers):
+        raise ReportError(f"DaemonSet {name}: it needs containers, each with a name")
 
 
 def _split(original: Json, tiered: TieredDaemonSet) -> list[Json]:
