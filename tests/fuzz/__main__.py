@@ -1,8 +1,10 @@
 """`make fuzz ARGS="TARGET..."`. Each find belongs in tests/sizing/test_fuzz_finds.py."""
 
 import argparse
+import logging
 import multiprocessing
 import os
+import random
 import re
 import sys
 import tempfile
@@ -11,6 +13,7 @@ from pathlib import Path
 
 import atheris
 
+from tests.fuzz.mutate import with_one_change
 from tests.fuzz.seeds import SEEDS, WORDS
 
 SLOW_SECONDS = 0.25  # of CPU time for one input, with the fuzzer's instrumentation
@@ -24,8 +27,9 @@ def fuzz(name, seconds, folder):
         for stream in (sys.stdout, sys.stderr):
             os.dup2(log.fileno(), stream.fileno())
     with atheris.instrument_imports(include=["webhook", "tests"]):
-        from tests.fuzz import targets
-    target = getattr(targets, name)
+        from tests.fuzz.targets import TARGETS
+    logging.disable()  # a report's warnings would fill the log
+    target = TARGETS[name]
 
     latest = os.open(folder / "latest", os.O_CREAT | os.O_WRONLY)
 
@@ -35,6 +39,12 @@ def fuzz(name, seconds, folder):
         target(text)
         assert time.process_time() - started < SLOW_SECONDS, "the input is slow"
 
+    def mutate(data, max_size, seed):
+        changed = seed % 2 and with_one_change(data, random.Random(seed))
+        return changed[:max_size] if changed else atheris.Mutate(data, max_size)
+
+    for seed in SEEDS[name]:  # so that no input is timed with the imports that it causes
+        target(seed)
     corpus, words = folder / "corpus", folder / "words"
     corpus.mkdir()
     for index, seed in enumerate(SEEDS[name]):
@@ -42,7 +52,7 @@ def fuzz(name, seconds, folder):
     words.write_text("".join('"{}"\n'.format("".join(f"\\x{b:02x}" for b in w.encode())) for w in WORDS))
     flags = [f"-max_total_time={seconds}", f"-max_len={MAX_BYTES}", f"-timeout={HANG_SECONDS}"]
     flags += ["-len_control=20", "-print_final_stats=1", f"-dict={words}", f"-artifact_prefix={folder}/find-"]
-    atheris.Setup([name, *flags, str(corpus)], attempt)
+    atheris.Setup([name, *flags, str(corpus)], attempt, custom_mutator=mutate)
     atheris.Fuzz()
 
 
@@ -65,7 +75,7 @@ def survives(name, seconds):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
     parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"{', '.join(SEEDS)}; default: all")
-    parser.add_argument("--seconds", type=int, default=180, help="for each target")
+    parser.add_argument("--seconds", type=int, default=60, help="for each target")
     options = parser.parse_args()
     if unknown := set(options.targets) - set(SEEDS):
         parser.error(f"no target {', '.join(unknown)}; there are {', '.join(SEEDS)}")

@@ -1,10 +1,12 @@
 """Second, slower readings of the grammars, which share no code with the product's. None means refused."""
 
 import math
+import string
 from fractions import Fraction
 
 _POWERS_OF_TEN = dict(zip([*"num", "", *"kMGTPE"], range(-9, 19, 3), strict=True))
 _POWERS_OF_TWO = {f"{letter}i": 10 * place for place, letter in enumerate("KMGTPE", 1)}
+_SECONDS = {"s": 1, "m": 60, "h": 60 * 60, "d": 24 * 60 * 60, "w": 7 * 24 * 60 * 60}
 
 
 def quantity(text):
@@ -41,6 +43,33 @@ def fraction(text):
     if number is None or not divisor or power is None or len(suffix.lstrip("eE+-")) > 2:
         return None
     return number * Fraction(10) ** (power + 9) / divisor
+
+
+def duration(text, units):
+    """In seconds, from numbers that each have one of these units."""
+    seconds, rest = 0, text
+    while rest:
+        after = rest.lstrip("0123456789")
+        if after == rest or not after or after[0] not in units:
+            return None
+        seconds, rest = seconds + int(rest[: -len(after)]) * _SECONDS[after[0]], after[1:]
+    return seconds if text else None
+
+
+def is_one_matcher(text):
+    """Whether PromQL's lexer reads a label, an operator and one string that ends with the text."""
+    rest = text.lstrip(string.ascii_letters + string.digits + "_")
+    operator = next((each for each in ("=~", "!~", "!=", "=") if rest.startswith(each)), None)
+    if rest == text or not operator:
+        return False
+    characters = iter(rest.removeprefix(operator))
+    quote = next(characters, None)
+    for character in characters if quote in ("'", '"') else ():
+        if character == "\\":
+            next(characters, None)
+        elif character == quote:
+            return not list(characters)
+    return False
 
 
 def _sign(text):

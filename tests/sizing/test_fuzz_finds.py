@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.fuzz import targets
 from tests.fuzz.seeds import SEEDS
+from tests.fuzz.targets import TARGETS
 
 FINDS = [
     # A suggestion repeated the control characters of the text that it mends.
@@ -15,15 +15,26 @@ FINDS = [
     ("settings", "request-hugepages-x.com_gpu=1"),
     # The second reading took the sign of an exponent for a sum.
     ("formulas", "-0E+1+1e-30%"),
+    # urllib took the address, and yarl did not.
+    ("addresses", "https://a:b[::1]:9090"),
+    # A series without the labels that the query groups by, an amount below 0, and deep nesting.
+    ("answers", '{"status":"success","data":{"result":[{"metric":{"resource":"cpu"},"value":[1,"2"]}]}}'),
+    ("answers", SEEDS["answers"][0].replace('"2"', '"-2"')),
+    ("answers", '{"a":' + "[" * 2000),
+    # The pattern took cubic time over spaces: hours for this.
+    ("headers", "a:" + " " * 30_000 + "é"),
+    # Sizing reads neither the selector nor whether a container has a name, but a split edits both.
+    ("tier_manifests", SEEDS["tier_manifests"][0].replace('{"app": "agent"}', '["app=agent"]')),
+    ("tier_manifests", SEEDS["tier_manifests"][0].replace('"name": "b", ', "")),
 ]
 
 
-@pytest.mark.parametrize(("target", "text"), FINDS)
+@pytest.mark.parametrize(("target", "text"), FINDS, ids=lambda text: text[:30])
 def test_a_find(target, text):
-    getattr(targets, target)(text)
+    TARGETS[target](text)
 
 
 @pytest.mark.parametrize("target", SEEDS)
 def test_the_seeds(target):
     for text in SEEDS[target]:
-        getattr(targets, target)(text)
+        TARGETS[target](text)

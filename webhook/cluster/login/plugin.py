@@ -54,10 +54,14 @@ async def run_plugin(config: ExecConfig, cluster: ClusterEntry) -> ExecStatus:
             await process.wait()
     if process.returncode:
         raise ConfigError(f"{name} failed with exit code {process.returncode}")
+    return read_status(output, config.api_version, name)
 
+
+def read_status(output: bytes, api_version: str, name: str) -> ExecStatus:
+    """From what the plugin printed. `name` is for messages."""
     answer = parse(output, _ExecCredential, f"the output of {name}")
-    if answer.api_version != config.api_version:
-        raise ConfigError(f"{name} answered in another apiVersion than {config.api_version}")
+    if answer.api_version != api_version:
+        raise ConfigError(f"{name} answered in another apiVersion than {api_version}")
     status = answer.status
     if not (status.token or status.client_certificate_data or status.client_key_data):
         raise ConfigError(f"{name} gave neither a token nor a client certificate")

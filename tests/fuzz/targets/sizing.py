@@ -1,4 +1,4 @@
-"""Each target takes any text and raises if the product misreads it. None of them needs atheris."""
+"""What the webhook reads: settings, records, halts and the VPA's annotation."""
 
 import json
 import re
@@ -6,7 +6,9 @@ from collections import Counter
 
 from tests import builders
 from tests.fuzz import reference
-from webhook.model.names import DECLARED, STATUS
+from webhook.model.halts import ConfigMap, Halt, halted_namespace
+from webhook.model.names import DECLARED, STATUS, VPA_UPDATES
+from webhook.model.objects import Meta
 from webhook.model.record import read_record, write_record
 from webhook.resources import (
     ONE,
@@ -68,6 +70,14 @@ def _only(term):
     return sum(binding.nanos for binding in term)
 
 
+def durations(text):
+    expected = reference.duration(text.strip().lower(), "hms") if len(text) <= 1024 else None
+    expected = 0 if text.strip() == "0" and len(text) <= 1024 else expected
+    seconds = _or_refused(SettingError, parse_value, parse_key("", "resize-pause"), text)
+    in_order = re.sub("[0-9]", "", text.strip().lower()) in ("", "h", "m", "s", "hm", "hs", "ms", "hms")
+    assert seconds == (expected if in_order and (expected or 0) <= 24 * 3600 else None)
+
+
 def keys(text):
     """An accepted key is its slot, spelled."""
     key = _or_refused(SettingError, parse_key, "", text)
@@ -96,6 +106,24 @@ def records(text):
     shares = {"request-cpu-fraction": "5%", "limit-memory": "2x request"}
     for held in _admit(builders.pod(shares | annotations, *_CONTAINERS)).holders.values():
         assert {resource for amounts in held.values() for resource in amounts} <= _KNOWN, held
+
+
+def halts(text):
+    """A ConfigMap's name, and on the next lines its data."""
+    name, _, data = text.partition("\n")
+    if halt := Halt.of(ConfigMap(Meta(name), {"halt": data})):
+        stored = halt.stored_in("nodeshare-system")
+        assert (stored.metadata.name, json.loads(data)["version"]) == (name, 1)
+        assert Halt.of(stored) == halt
+        assert halted_namespace(stored.metadata.key) == halt.namespace
+
+
+def vpa_updates(text):
+    """The VPA has set one request of a sized pod. Whatever its annotation says, that request stays."""
+    pod = _WEBHOOK.once(builders.pod({"request-cpu": "5%", "limit-cpu": "2x request"}, *_CONTAINERS)).pod
+    pod["metadata"]["annotations"][VPA_UPDATES] = text
+    pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "123m"
+    assert _admit(pod).holders["a"]["requests"]["cpu"] == "123m"
 
 
 def _or_refused(refusal, parse, *arguments):
