@@ -19,6 +19,7 @@ from webhook.model.record import read_record, recover_declared
 from webhook.model.selectors import selects
 from webhook.model.state import ClusterState
 from webhook.model.trim import trimmed_pod
+from webhook.reports.full_sizes import FullSizes
 from webhook.reports.lookup import parse_selector
 from webhook.resize.decision import Decision, Verdict, decide
 from webhook.resize.harm import explained, lift_command
@@ -70,12 +71,13 @@ def audit(source: Source, namespace: str = "", selector: str = "") -> list[Findi
     stored_in = read_halts(source, state)
     findings: list[Finding | None] = []
     growing: list[LivePod] = []
+    sizer = FullSizes()
 
     def look_at(pod: LivePod) -> None:
         if pod.status.terminated or not selects(labels, pod.metadata.labels):
             return
         sizes_of(pod.spec)  # a bad quantity in a file is an error, where sizing would pass over the pod
-        decision = decide(pod, state, now)
+        decision = decide(pod, state, now, sizer=sizer)
         if decision.look is not None or (decision.goal and not pod.spec.node_name):
             growing.append(trimmed_pod(pod))  # its room is known only once all pods are read
         elif finding := _finding(pod, decision, state, stored_in):
@@ -91,7 +93,7 @@ def audit(source: Source, namespace: str = "", selector: str = "") -> list[Findi
         log.warning("the snapshot holds no Pods")
     elif not state.namespaces:
         log.warning("the snapshot holds no Namespaces, so none counts as labelled")
-    findings += [_finding(pod, decide(pod, state, now), state, stored_in) for pod in growing]
+    findings += [_finding(pod, decide(pod, state, now, sizer=sizer), state, stored_in) for pod in growing]
     return sorted(filter(None, findings), key=lambda finding: (finding.namespace, finding.name))
 
 

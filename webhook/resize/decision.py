@@ -13,7 +13,7 @@ from webhook.model.record import Rejection
 from webhook.model.room import Room, room_for
 from webhook.model.state import ClusterState
 from webhook.resize.changes import Change, without_cuts
-from webhook.resize.goal import Goal, goal_of
+from webhook.resize.goal import Goal, Sizer, goal_of
 from webhook.resize.harm import OomKill, before_harm, is_halted, oom_kill, with_declared_memory
 from webhook.resize.holds import Hold, Holds
 from webhook.resize.in_place import Target, in_place, without_tolerated_holds
@@ -32,6 +32,7 @@ from webhook.resize.rejections import not_rejected, rejection_of
 from webhook.resize.unschedulable import lowered_until_it_fits
 from webhook.resources import LIMITS, Frozen, Key, ResourceProperties
 from webhook.sizing import Result
+from webhook.sizing.size import full_size
 
 CONFIRM_SECONDS: Final = 300  # a kubelet's own periodic sync comes round several times within this
 _OBJECTIONS: Final = {INFEASIBLE: Hold.INFEASIBLE, DEFERRED: Hold.DEFERRED, ERROR: Hold.RESIZE_ERROR}
@@ -87,12 +88,18 @@ _IGNORED: Final = Decision(Verdict.IGNORED)
 _NO_HISTORY: Final = History()
 
 
-def decide(pod: LivePod, state: ClusterState, now: float = 0.0, history: History = _NO_HISTORY) -> Decision:
+def decide(
+    pod: LivePod,
+    state: ClusterState,
+    now: float = 0.0,
+    history: History = _NO_HISTORY,
+    sizer: Sizer = full_size,
+) -> Decision:
     """`now` is in Unix seconds. Room is counted from `state.pods`."""
     meta = pod.metadata
     if meta.deletion_timestamp or pod.status.terminated or not state.opted_in(meta.namespace, meta.labels):
         return _IGNORED
-    goal = goal_of(pod, state)
+    goal = goal_of(pod, state, sizer)
     if goal is None:
         return _IGNORED
     wanted = goal.result.wanted if goal.result else goal.declared if goal.removed else {}
@@ -173,7 +180,7 @@ def _next_change(
         sizes = in_place(goal, affordable(goal, earlier, room)).sizes
         if _not_rejected(goal, sizes, history).sizes != current:
             return Change.PUT_BACK, sizes
-    if history.ceiling is not None and (sizes := lowered(goal, state, history.ceiling)) != current:
+    if history.ceiling is not None and (sizes := lowered(goal, history.ceiling)) != current:
         return Change.GIVE_BACK, sizes
     raised = without_cuts(current, target)
     if raised != current and qos_class(raised) is qos_class(current):

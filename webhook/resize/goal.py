@@ -1,5 +1,6 @@
 """The size that a live pod should have if there were room for it."""
 
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Final
 
@@ -18,10 +19,15 @@ from webhook.model.state import ClusterState
 from webhook.resize.changes import cut_resources
 from webhook.resize.holds import Hold, Holds
 from webhook.resources import ONE, Frozen, QuantityError
-from webhook.sizing import PreparedPod, Result, prepare, size
+from webhook.sizing import PreparedPod, Result, prepare
+from webhook.sizing.inputs import Placement
+from webhook.sizing.size import finish, full_size
 
 TOLERANCE: Final = Fraction(2, 100)
 """How far a node's amounts may move from those that a pod was sized on, before the pod follows."""
+
+Sizer = Callable[[PreparedPod, Node, ClusterState, Amounts], tuple[Placement, Result]]
+"""`full_size`, or something that remembers its results."""
 
 
 class Goal(Frozen):
@@ -42,6 +48,8 @@ class Goal(Frozen):
     """None for a pod without settings, or with bad ones."""
     removed: bool = False
     """Settings that sized the pod are gone."""
+    full: tuple[Placement, Result] | None = None
+    """What `result` was finished from."""
 
     @property
     def fit(self) -> bool:
@@ -54,14 +62,14 @@ class Goal(Frozen):
             return {self.grounds.settings}
         return {prepared.settings_of(variant).digest for variant in prepared.variants()}
 
-    def within(self, room: Room, state: ClusterState) -> Result | None:
+    def within(self, room: Room) -> Result | None:
         """The pod's size in less room, on the same grounds."""
-        if self.prepared is None or self.result is None:
+        if self.prepared is None or self.full is None:
             return None
-        return size(self.prepared, self.node, state, room, amounts=self.grounds.node_amounts)
+        return finish(self.prepared, *self.full, room)
 
 
-def goal_of(pod: LivePod, state: ClusterState) -> Goal | None:
+def goal_of(pod: LivePod, state: ClusterState, sizer: Sizer = full_size) -> Goal | None:
     """None for a pod that is not ours to size."""
     prepared = prepare(pod, pod.metadata.namespace, state)
     if prepared is None:
@@ -78,7 +86,7 @@ def goal_of(pod: LivePod, state: ClusterState) -> Goal | None:
     if node is None:
         return replace(unchanged, holds={Hold.NO_NODE: name})
 
-    result, holds = _sized_with_tolerance(prepared, node, state, record)
+    full, result, holds = _sized_with_tolerance(prepared, node, state, record, sizer)
     goal = replace(
         unchanged,
         grounds=result.record(current),
@@ -86,6 +94,7 @@ def goal_of(pod: LivePod, state: ClusterState) -> Goal | None:
         holds=holds,
         prepared=prepared,
         result=result,
+        full=full,
     )
     goal = _keep_what_cannot_be_sized(_keep_for_unrecorded_per(goal, result), result)
     return _notice_lost_policy(goal, state)
@@ -113,15 +122,16 @@ def _without_settings(pod: LivePod, state: ClusterState) -> Goal | None:
 
 
 def _sized_with_tolerance(
-    prepared: PreparedPod, node: Node, state: ClusterState, record: Record
-) -> tuple[Result, Holds]:
+    prepared: PreparedPod, node: Node, state: ClusterState, record: Record, sizer: Sizer
+) -> tuple[tuple[Placement, Result], Result, Holds]:
     """A pod stays on the amounts that it was sized on while its node's are near them.
 
     So it does for a `per` resource that drops to 0, as it does while a device plugin restarts.
     """
-    result = size(prepared, node, state)
+    full = sizer(prepared, node, state, {})
+    result = finish(prepared, *full, None)
     if result.wanted == prepared.current:
-        return result, {}
+        return full, result, {}
     settings, amounts = result.settings, result.node_amounts
     near: Amounts = {}
     dropped: Amounts = {}
@@ -133,8 +143,9 @@ def _sized_with_tolerance(
         elif record.settings == settings.digest and _is_near(name, amounts[name], recorded, state):
             near[name] = recorded
     if near or dropped:
-        result = size(prepared, node, state, amounts=amounts | near | dropped)
-    return result, {Hold.PER_DROPPED: ", ".join(dropped)} if dropped else {}
+        full = sizer(prepared, node, state, amounts | near | dropped)
+        result = finish(prepared, *full, None)
+    return full, result, {Hold.PER_DROPPED: ", ".join(dropped)} if dropped else {}
 
 
 def _is_near(name: str, amount: int, recorded: int, state: ClusterState) -> bool:

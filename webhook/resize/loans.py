@@ -4,7 +4,6 @@ from typing import Final
 
 from webhook.model.pods import Qos, Sizes, pod_totals, qos_class
 from webhook.model.room import Room
-from webhook.model.state import ClusterState
 from webhook.resize.changes import higher_of, lower_of
 from webhook.resize.goal import Goal
 from webhook.resize.in_place import in_place
@@ -16,13 +15,13 @@ REQUEST_KEYS: Final[list[Key]] = [(REQUESTS, resource) for resource in RESIZABLE
 NO_REQUESTS: Final = ResourceProperties(dict.fromkeys(REQUEST_KEYS, 0))
 
 
-def lowered(goal: Goal, state: ClusterState, ceiling: ResourceProperties) -> Sizes:
+def lowered(goal: Goal, ceiling: ResourceProperties) -> Sizes:
     """With the pod's requests at most `ceiling`, or as near as its declared values and its minimum allow."""
     held = pod_totals(goal.pod.spec, goal.current)
     over = [key[1] for key in REQUEST_KEYS if key in ceiling and held.amount(key) > ceiling.amount(key)]
     if not over or not goal.fit or (goal.result is None and goal.holds):
         return goal.current
-    result = goal.within(Room(held.only(REQUESTS) | ceiling), state)
+    result = goal.within(Room(held.only(REQUESTS) | ceiling))
     fitting = higher_of(result.wanted if result else goal.declared, goal.declared, RESIZABLE_KEYS)
     guaranteed = qos_class(goal.current) is Qos.GUARANTEED
     keys = [key for key in (RESIZABLE_KEYS if guaranteed else REQUEST_KEYS) if key[1] in over]

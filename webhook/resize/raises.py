@@ -48,7 +48,7 @@ def allowed_by_room(goal: Goal, node: Node, state: ClusterState, now: float, las
     free = _room_for_raises(goal, node, state, now)
     look = _look(goal, free, held, now, last)
     room = _least(free, look.usable)
-    result = goal.within(room, state)
+    result = goal.within(room)
 
     sizes = goal.sizes
     if result is not None:
