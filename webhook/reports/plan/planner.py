@@ -9,6 +9,7 @@ from webhook.model.nodes import Amounts, Node
 from webhook.model.quotas import QuotaRoom
 from webhook.model.state import ClusterState
 from webhook.reports.amounts import add
+from webhook.reports.full_sizes import FullSizes
 from webhook.reports.plan.new_nodes import OS, NewNodes
 from webhook.reports.plan.occupancy import Occupancy
 from webhook.reports.plan.outcomes import Outcome, Outcomes, refused
@@ -57,6 +58,7 @@ class Planner:
         """The workload's requests on the nodes that exist."""
         self._state, self._occupancy, self._new, self._spec = state, occupancy, new.names, spec
         self._namespace = workload.metadata.namespace
+        self._sizer = FullSizes()
         self._reserved: dict[str, Amounts] = {}
         for pods in self.old_pods.values():
             for old in pods:
@@ -95,6 +97,7 @@ class Planner:
             self._place_anywhere()
             self._count_old_pods(1)
         self.sizes.forget_nodes()
+        self._sizer.clear()
 
     def _place_pinned(self) -> None:
         """One pod on each node, one node after the other, as in a rolling update."""
@@ -155,7 +158,8 @@ class Planner:
                 short, *occupancy.victims(node, requests, self._spec.priority or 0)
             )
         if resized and (old := self.old_pods.get(node.name)):
-            self.rollouts[node.name] = rollout([each.pod for each in old], outcome.result, self._state)
+            pods = [each.pod for each in old]
+            self.rollouts[node.name] = rollout(pods, outcome.result, self._state, self._sizer)
 
     def _create(self, outcome: Outcome, pods: int) -> None:
         add(self.after, outcome.totals.requests, pods)

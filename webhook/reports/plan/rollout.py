@@ -16,7 +16,7 @@ from webhook.model.state import ClusterState
 from webhook.reports.plan.outcomes import Outcome, Outcomes
 from webhook.reports.plan.result import PlanNote, PlanReason, Rollout
 from webhook.resize.decision import Decision, barred, decide
-from webhook.resize.goal import goal_of
+from webhook.resize.goal import Sizer, goal_of
 from webhook.resize.holds import Hold
 from webhook.resize.in_place import in_place
 from webhook.resources import Key, Nanos
@@ -33,7 +33,7 @@ class AfterBinding(NamedTuple):
     notes: list[PlanNote]
 
 
-def rollout(pods: list[LivePod], planned: Result, state: ClusterState) -> Rollout:
+def rollout(pods: list[LivePod], planned: Result, state: ClusterState, sizer: Sizer) -> Rollout:
     """For a workload's pods on one node. `state` holds the planned policies, and gets the resized pods."""
     reached: dict[str, bool] = {}
     why: list[str] = []
@@ -42,7 +42,7 @@ def rollout(pods: list[LivePod], planned: Result, state: ClusterState) -> Rollou
         if current == planned.wanted:
             continue
         pod = _taken_as_running(pod)
-        decision = decide(pod, state, time.time())
+        decision = decide(pod, state, time.time(), sizer=sizer)
         target = decision.target or current
         for name, key in _values(current, planned.wanted):
             now, goal, resized = (_value(sizes, name, key) for sizes in (current, planned.wanted, target))
