@@ -115,5 +115,6 @@ def _unpack_release(folder):
     archive = subprocess.check_output(["git", "archive", RELEASE_COMMIT, "webhook"], cwd=root)
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder, filter="data")
-    compileall.compile_dir(folder, quiet=1)
+    for package in (folder, Path(root, "webhook")):  # as pip does
+        compileall.compile_dir(package, quiet=1)
     return ["env", f"PYTHONPATH={folder}", sys.executable, "-P", "-m", "webhook"]
