@@ -17,6 +17,9 @@ FINDS = [
     ("formulas", "-0E+1+1e-30%"),
     # urllib took the address, and yarl did not.
     ("addresses", "https://a:b[::1]:9090"),
+    # yarl raises an IndexError for these.
+    ("addresses", "https://a@[::1]:909@"),
+    ("kubeconfigs", SEEDS["kubeconfigs"][0].replace("127.0.0.1:6443", "a@[::1]:909@")),
     # A series without the labels that the query groups by, an amount below 0, and deep nesting.
     ("answers", '{"status":"success","data":{"result":[{"metric":{"resource":"cpu"},"value":[1,"2"]}]}}'),
     ("answers", SEEDS["answers"][0].replace('"2"', '"-2"')),

@@ -70,7 +70,7 @@ def parse_url(field: str, text: str, schemes: tuple[str, ...]) -> URL:
         url = URL(text if "://" in text else f"http://{text}")
         if (url.raw_host or "").encode("idna") and url.scheme in schemes:  # it refuses an empty label
             return url
-    except ValueError:
+    except (ValueError, IndexError):  # the second is yarl's, for brackets in a login with no host
         pass
     raise ConfigError(f"{field} must be a URL that starts with {' or '.join(f'{s}://' for s in schemes)}")
 

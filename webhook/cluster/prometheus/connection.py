@@ -43,12 +43,12 @@ def parse_header(text: str) -> tuple[str, str]:
 
 
 def _without_password(address: str, headers: Mapping[str, str]) -> str:
-    from yarl import URL
+    from webhook.cluster.login.kubeconfig import parse_url
 
     try:
-        url = URL(address)
-        usable = url.scheme in ("http", "https") and (url.host or "").encode("idna") and url.port != 0
-    except ValueError:
+        url = parse_url("--prometheus", address, ("http", "https"))
+        usable = "://" in address and url.port != 0
+    except ConfigError:
         usable = False
     if not usable or "?" in address or "#" in address or "@" in url.path:
         raise ConfigError(f"--prometheus takes {_FORMS}")
