@@ -2,6 +2,7 @@
 
 import base64
 import http.client
+import itertools
 import json
 import socket
 import ssl
@@ -37,7 +38,7 @@ class Stream:
     def __init__(self, plane):
         self._plane = plane
         self._namespace = plane.namespace()
-        self._outcomes = []
+        self._outcomes, self._numbers = [], itertools.count()
         self._stopping = threading.Event()
         self._threads = [threading.Thread(target=self._run) for _ in range(CLIENTS)]
 
@@ -66,8 +67,10 @@ class Stream:
 
     def _run(self):
         while not self._stopping.wait(PAUSE_SECONDS):
+            pod = quarter_pod()
+            pod["metadata"]["name"] = f"agent-{next(self._numbers)}"  # generated names collide now and then
             try:
-                sized = cpu_of(self._plane.create(quarter_pod(), self._namespace)) == "1"
+                sized = cpu_of(self._plane.create(pod, self._namespace)) == "1"
                 self._outcomes.append("sized" if sized else "unsized")
             except Exception as error:
                 self._outcomes.append(f"refused: {error}")
