@@ -1,4 +1,4 @@
-# The server finds its Service, Secret and registration by name, so a cluster holds one release.
+# The server finds its Service, Secret and MutatingWebhookConfiguration by name, so a cluster holds one release.
 
 image:
   repository: nodeshare
@@ -27,7 +27,7 @@ resizer:
   enabled: true
 
 certManager:
-  # cert-manager issues the certificates, and nodeshare loses its access to the Secret and the registration.
+  # cert-manager issues the certificates, and nodeshare loses its access to the Secret and the webhook configuration.
   enabled: false
 
 clientCA:

@@ -15,6 +15,8 @@ FINDS = [
     ("settings", "request-hugepages-x.com_gpu=1"),
     # The second reading took the sign of an exponent for a sum.
     ("formulas", "-0E+1+1e-30%"),
+    # It was written as 16Ei, which reads as 2^63 - 1.
+    ("quantities", str(2**64)),
     # urllib took the address, and yarl did not.
     ("addresses", "https://a:b[::1]:9090"),
     # yarl raises an IndexError for these.

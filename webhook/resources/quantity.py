@@ -109,7 +109,7 @@ def format_quantity(nanos: Nanos, resource: str = "memory") -> str:
     if thousands >= 3 and resource.startswith(_BYTES) and "/" not in resource:
         count = nanos // ONE
         kibis = min(((count & -count).bit_length() - 1) // 10, 6)
-        if kibis >= thousands - 3:
+        if kibis >= thousands - 3 and abs(nanos) <= LARGEST:
             return f"{count >> 10 * kibis}{_BINARY_SUFFIXES[kibis]}"
     return digits[: -3 * thousands or None] + _DECIMAL_SUFFIXES[thousands]
 

@@ -52,13 +52,9 @@ def size(
     room: Room | None = None,
     *,
     halted: bool = False,
-    amounts: Amounts | None = None,
 ) -> Result:
-    """The pod's size on one node. Without `room`, the settings alone decide.
-
-    `amounts` stand in for the node's own, as the basis of formulas.
-    """
-    placement, result = full_size(pod, node, state, amounts)
+    """The pod's size on one node. Without `room`, the settings alone decide."""
+    placement, result = full_size(pod, node, state)
     return finish(pod, replace(placement, halted=halted), result, room)
 
 
@@ -69,7 +65,10 @@ def full_size(
     amounts: Amounts | None = None,
     no_node: str = UNKNOWN_NODE,
 ) -> tuple[Placement, Result]:
-    """Rules 1 to 7. Without a node only bounds alone apply, and `no_node` says why in the notes."""
+    """Rules 1 to 7. `amounts` stand in for the node's own, as the basis of formulas.
+
+    Without a node only bounds alone apply, and `no_node` says why in the notes.
+    """
     settings = pod.settings_on(node)
     placement = placement_of(pod, settings, node)
     if obstacles := _obstacles(pod, settings, node, no_node):
