@@ -161,7 +161,9 @@ class OptedInPods:
         self._widening = (namespace, scope, watched)
         try:
             async for page in self._client.pages(_PODS, namespace, {"limit": str(_PODS.page_size)}):
-                listed |= {pod.metadata.key: trimmed_pod(pod) for pod in page.items if scope.covers(pod)}
+                for pod in page.items:
+                    if pod.metadata.key not in self._kept and scope.covers(pod):
+                        listed[pod.metadata.key] = trimmed_pod(pod)
         finally:
             self._widening = None
         self._set_scope(namespace, scope)
