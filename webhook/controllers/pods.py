@@ -167,8 +167,8 @@ class OptedInPods:
         finally:
             self._widening = None
         self._set_scope(namespace, scope)
-        for key, pod in (listed | watched).items():
+        for key, latest in (listed | watched).items():
             # A pod without an account is gone, or the watch is about to bring it.
-            if pod and key not in self._kept and self._state.pods.get(key):
-                self._kept.put(pod)
+            if latest and key not in self._kept and self._state.pods.get(key):
+                self._kept.put(latest)
         self._namespace_changed(namespace)
