@@ -10,18 +10,20 @@ from webhook.model.state import ClusterState
 
 def read_pods(
     source: Source,
-    state: ClusterState,
+    state: ClusterState | None,
     also: Callable[[LivePod], object] | None = None,
     node: str | None = None,
 ) -> bool:
     """Fills `state.pods` with the pods that have not terminated. False for files that hold no pods at all.
 
     `also` gets each of them too. With `node`, only the pods that are bound to it are read.
+    A report that counts no room gives no `state`.
     """
 
     def keep(pod: LivePod) -> None:
         if not pod.status.terminated and node in (None, pod.spec.node_name):
-            state.pods.put(pod)
+            if state is not None:
+                state.pods.put(pod)
             if also:
                 also(pod)
 

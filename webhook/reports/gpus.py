@@ -12,7 +12,6 @@ from webhook.model.names import CORES_PER_CARD, VCUDA_CORE, VCUDA_MEMORY
 from webhook.model.nodes import Node
 from webhook.model.objects import Container, NodeObject
 from webhook.model.pods import properties_of
-from webhook.model.state import ClusterState
 from webhook.reports.lookup import NO_PODS, read_nodes
 from webhook.reports.pods import totals_of
 from webhook.resources import LIMITS, ONE, quoted
@@ -76,7 +75,7 @@ def gpus(source: Source, node: str | None = None, selector: str = "") -> list[No
         if report:
             _charge(report, pod)
 
-    if not read_pods(source, ClusterState(), charge):
+    if not read_pods(source, None, charge):
         log.warning(NO_PODS)
     closed = (_closed(reports[name]) for name in sorted(reports))
     return [each for each in closed if each.devices or each.counts or each.unassigned or each.problems]

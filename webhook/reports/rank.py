@@ -15,7 +15,6 @@ from webhook.model.names import CPU, MEMORY
 from webhook.model.nodes import Amounts, Node
 from webhook.model.objects import NodeObject
 from webhook.model.pods import Qos
-from webhook.model.state import ClusterState
 from webhook.reports.errors import ReportError
 from webhook.reports.lookup import NO_PODS, read_nodes
 from webhook.reports.pods import PodSummary
@@ -100,7 +99,7 @@ def rank(source: Source, node: str, by: str = "general") -> list[RankedPod]:
     nodes: list[Node] = []
     read_nodes(source, NodeObject, lambda each: nodes.append(Node.of(each)), node)
     pods: list[PodSummary] = []
-    if not read_pods(source, ClusterState(), lambda pod: pods.append(PodSummary.of(pod)), nodes[0].name):
+    if not read_pods(source, None, lambda pod: pods.append(PodSummary.of(pod)), nodes[0].name):
         log.warning(NO_PODS)
     needing_usage = [name for name in chain if name.endswith("-usage")]
     usage = Metrics(source).of_pods() if needing_usage else {}
