@@ -87,7 +87,7 @@ spec:
           operator: Exists
       containers:
         - name: nodeshare
-          image: "nodeshare:0.1.0"
+          image: "nodeshare:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve
@@ -128,7 +128,7 @@ spec:
               memory: 512Mi
             requests:
               cpu: 50m
-              memory: 128Mi
+              memory: 200Mi
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false

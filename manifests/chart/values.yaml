@@ -61,7 +61,7 @@ networkPolicy:
 resources:
   requests:
     cpu: 50m
-    memory: 128Mi
+    memory: 200Mi
   limits:
     memory: 512Mi
 

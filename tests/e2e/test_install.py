@@ -92,10 +92,16 @@ def test_the_permissions_are_exactly_these(plane, applied):
         "sizingpolicies",
         "pods",
     ]
-    watched.append("mutatingwebhookconfigurations=nodeshare")
+    watched += [
+        "nodeclaims",
+        "mutatingwebhookconfigurations=nodeshare",
+        "customresourcedefinitions=sizingpolicies.nodeshare.io",
+    ]
     everywhere = {f"{verb} {resource}" for verb in ("list", "watch") for resource in watched} | {
         "get nodes",
         "get namespaces",
+        "get persistentvolumes",
+        "get persistentvolumeclaims",
         "patch sizingpolicies/status",
         "patch mutatingwebhookconfigurations=nodeshare",
         "patch pods",
@@ -106,6 +112,7 @@ def test_the_permissions_are_exactly_these(plane, applied):
     assert granted(plane, NAMESPACE) - everywhere == {
         *(f"{verb} secrets=nodeshare-tls" for verb in ("list", "watch", "patch", "create")),
         *("get leases=nodeshare", "update leases=nodeshare", "create leases"),
+        *(f"{verb} configmaps" for verb in ("list", "watch", "create", "patch", "delete")),
     }
 
 

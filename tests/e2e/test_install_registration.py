@@ -145,7 +145,7 @@ def test_settings_in_the_wrong_place_or_without_the_label(plane, replica):
 def test_a_request_without_a_maximum_under_karpenter(plane, replica):
     plane.add_node("launched", NODE_SIZE, labels={"karpenter.sh/nodepool": "default"})
     [warning] = eventually(lambda: warnings_of(plane, workload(plane.namespace(), annotations=GOOD)))
-    assert "set maximum-cpu" in warning
+    assert "set maximum-request-cpu" in warning
     bounded = workload(plane.namespace(), annotations={**GOOD, "nodeshare.io/maximum-cpu": "1"})
     assert warnings_of(plane, bounded) == []
     plane.delete("nodes", "launched")
