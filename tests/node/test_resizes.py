@@ -109,6 +109,21 @@ def kubelet_message(agent, reason):
     )[0]
 
 
+def test_an_infeasible_resize_is_taken_back_and_the_rest_applied(agent, canary, configure_kubelet):
+    configure_kubelet(memorySwap={"swapBehavior": "LimitedSwap"})  # a memory request can then not change
+    agent.start()
+    agent.set_policy({"request-memory": "64Mi", "limit-cpu": "1"})
+    message = kubelet_message(agent, "Infeasible")
+    agent.wait_enforced("cpu=1000m memory=200Mi")
+    until(lambda: message in agent.events(), "an Event has the kubelet's message")
+    for _ in range(2):
+        canary.catch_up()
+    assert agent.resources() == builders.resources(REQUESTS, "cpu=1 memory=200Mi")
+    # The whole, each part alone, and two of these three taken back.
+    assert agent.pod()["metadata"]["generation"] <= 1 + 5
+    assert agent.audit().returncode == 1
+
+
 @pytest.fixture
 def runtime_refuses_updates(guest):
     script = 'case " $* " in *" update "*) echo out of order >&2; exit 1; esac; exec /usr/sbin/runc "$@"'
