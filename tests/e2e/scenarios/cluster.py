@@ -37,6 +37,7 @@ class Cluster:
     def occupy(self, node, requests):
         """Another team's pod, which nothing creates again. Returns once it runs."""
         database = builders.pod({}, builders.container("db", requests), node=f"{self.name}.{node}", labels={})
+        database["metadata"]["generateName"] = "database-"
         name = self.plane.create(database, self.others)["metadata"]["name"]
         eventually(lambda: is_running(self.plane.get("pods", name, self.others)), PATIENCE)
 

@@ -50,5 +50,5 @@ def replicas(plane):
 
 @pytest.fixture(scope="module")
 def pod_events(plane, replicas):
-    with kubelets(plane) as events:
+    with kubelets(plane, defers=True) as events:
         yield events

@@ -11,8 +11,11 @@ from webhook.resources import parse_quantity
 
 
 @contextmanager
-def kubelets(plane):
-    """Runs each bound pod, confirms each resize and ends each deleted pod. Gives the watch's events."""
+def kubelets(plane, defers=False):
+    """Runs each bound pod, confirms each resize and ends each deleted pod. Gives the watch's events.
+
+    With `defers`, a resize for which the node has no room is Deferred. That takes two more calls.
+    """
 
     def answer(event):
         pod = event["object"]
@@ -23,7 +26,10 @@ def kubelets(plane):
             path = url("pods", meta["name"], meta["namespace"])
             done = plane.request("DELETE", path, {"gracePeriodSeconds": 0})
         elif pod["status"].get("observedGeneration") != meta["generation"]:
-            status = kubelet_status(pod) | {"observedGeneration": meta["generation"]}
+            is_deferred = defers and pod["status"]["phase"] == "Running" and _lacks_room(plane, pod)
+            status = kubelet_status(pod, pending="Deferred" if is_deferred else None)
+            if defers and not is_deferred:
+                status["conditions"].append({"type": "PodResizePending", "$patch": "delete"})
             change = {"metadata": {"resourceVersion": meta["resourceVersion"]}, "status": status}
             done = plane.request(
                 "PATCH", url("pods/status", meta["name"], meta["namespace"]), change, STRATEGIC
@@ -46,6 +52,15 @@ def kubelets(plane):
         each.result()
 
 
+def _lacks_room(plane, pod):
+    node = pod["spec"]["nodeName"]
+    there = plane.list("pods", fieldSelector=f"spec.nodeName={node}")
+    others = [held_by(each) for each in there if each["metadata"]["uid"] != pod["metadata"]["uid"]]
+    lacking = sum(others, requests_of(pod)) - amounts(plane.get("nodes", node)["status"]["allocatable"])
+    allocated = amounts(pod["status"]["containerStatuses"][0]["allocatedResources"])
+    return bool(lacking & (requests_of(pod) - allocated))
+
+
 def amounts(quantities):
     return Counter({resource: parse_quantity(text) for resource, text in quantities.items()})
 
@@ -65,22 +80,26 @@ def held_by(pod):
 
 
 def replay(events, nodes):
-    """Goes through a watch on pods, and describes each moment at which a node held more than its allocatable.
+    """Goes through a watch on pods with the kubelet's fit rule, and describes each fault.
 
-    That is the kubelet's fit rule: it rejects a pod that arrives then, and defers a resize.
+    A kubelet rejects a pod that does not fit, and defers a raise that does not. A raise can cross with the
+    scheduler's binding of another pod, so it is a fault only if it is never taken back.
     """
     allocatable = {each["metadata"]["name"]: amounts(each["status"]["allocatable"]) for each in nodes}
-    held, faults = {name: {} for name in allocatable}, []
+    held, rejected, deferred = {name: {} for name in allocatable}, [], {}
     for event in events:
         pod = event["object"]
         name, node = f"{pod['metadata']['namespace']}/{pod['metadata']['name']}", pod["spec"].get("nodeName")
         if node not in held:
             continue
         before = held[node].pop(name, None)
-        if event["type"] != "DELETED":
-            held[node][name] = held_by(pod)
-            lacking = sum(held[node].values(), Counter()) - allocatable[node]
-            if lacking and held[node][name] != before:
-                verdict = "is rejected by" if before is None else "overbooks"
-                faults.append(f"{name} {verdict} {node}, for {' and '.join(lacking)}")
-    return faults
+        deferred.pop(name, None)
+        if event["type"] == "DELETED":
+            continue
+        held[node][name] = held_by(pod)
+        lacking = " and ".join(sum(held[node].values(), Counter()) - allocatable[node])
+        if lacking and before is None:
+            rejected.append(f"{name} is rejected by {node}, for {lacking}")
+        elif lacking and held[node][name] - before:
+            held[node][name], deferred[name] = before, f"{name} overbooks {node}, for {lacking}"
+    return [*rejected, *deferred.values()]
