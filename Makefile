@@ -22,6 +22,7 @@ compiled: $(VENV)/.dev
 	rm -rf $(COMPILED) && mkdir $(COMPILED)
 	git ls-files -co --exclude-standard | tar -cT - --ignore-failed-read | tar -xC $(COMPILED)
 	mkdir -p .tools && ln -s $(CURDIR)/.tools $(COMPILED)/.tools
+	$(BIN)/python -m compileall -q $(COMPILED)/webhook
 	HATCH_BUILD_HOOKS_ENABLE=1 $(BIN)/pip wheel -q --no-deps -w $(COMPILED)/dist ./$(COMPILED)
 	cd $(COMPILED) && $(abspath $(BIN))/python -c 'import webhook.sizing.pod as m; assert m.__file__.endswith(".so")'
 
