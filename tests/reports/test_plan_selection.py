@@ -123,7 +123,7 @@ def test_a_custom_kind_is_not_taken_for_the_built_in_one(planned):
 
 
 def test_a_custom_object_that_is_nested_too_deeply_is_refused(tmp_path):
-    deep = json.dumps(obj("Deep", "a", api="example.com/v1", spec=0)).replace("0", "[" * 700 + "]" * 700)
+    deep = json.dumps(obj("Deep", "a", api="example.com/v1", spec=0)).replace("0", "[" * 1200 + "]" * 1200)
     (tmp_path / "deep.json").write_text(deep)
 
     with pytest.raises(FileError, match="nested too deeply"):
