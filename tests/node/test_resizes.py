@@ -116,11 +116,12 @@ def test_an_infeasible_resize_is_taken_back_and_the_rest_applied(agent, canary, 
     message = kubelet_message(agent, "Infeasible")
     agent.wait_enforced("cpu=1000m memory=200Mi")
     until(lambda: message in agent.events(), "an Event has the kubelet's message")
+    resizes = 5  # the whole, each part alone, and two of these three taken back
+    until(lambda: agent.pod()["metadata"]["generation"] >= 1 + resizes, "each part was tried alone")
     for _ in range(2):
         canary.catch_up()
     assert agent.resources() == builders.resources(REQUESTS, "cpu=1 memory=200Mi")
-    # The whole, each part alone, and two of these three taken back.
-    assert agent.pod()["metadata"]["generation"] <= 1 + 5
+    assert agent.pod()["metadata"]["generation"] == 1 + resizes
     assert agent.audit().returncode == 1
 
 
