@@ -226,18 +226,19 @@ def test_a_wobble_causes_no_write_and_a_real_change_of_node_or_limit_range_does(
     assert record["containers"]["app"]["declared"] == CAPPED["resources"]
 
 
-def test_a_raise_leaves_the_last_fifth_of_a_quota(plane, space):
+@pytest.mark.parametrize(("hard", "raised"), [("1", "800m"), ("300m", "200m")])
+def test_a_raise_leaves_a_fifth_of_a_quota_and_room_for_one_more_pod(plane, space, hard, raised):
     name = space.start("p")
     quota = {
         "apiVersion": "v1",
         "kind": "ResourceQuota",
         "metadata": {},
-        "spec": {"hard": {"requests.cpu": "200m"}},
+        "spec": {"hard": {"requests.cpu": hard}},
     }
     space.create(quota, "quota")
     eventually(lambda: plane.get("resourcequotas", "quota", space.name)["status"].get("used"))
-    space.set_policy(TENTH)
-    eventually(lambda: cpu(space.pod(name)) == "160m")
+    space.set_policy({"request-cpu": "1"})
+    eventually(lambda: cpu(space.pod(name)) == raised)
 
 
 def test_a_refused_dry_run_leaves_the_pod_untouched(plane, space):
