@@ -24,6 +24,20 @@ def test_remembered_answers_stay_within_their_memory():
     assert MAX_BYTES / 4 < freed < 1.25 * MAX_BYTES
 
 
+def test_a_remembered_answer_keeps_no_labels_of_its_pod():
+    webhook = Webhook(node())
+    labels = ENABLED | {f"label-{i}": "x" * 60 for i in range(1000)}
+    tracemalloc.start()
+    try:
+        for index in range(60):
+            declared = pod(SHARE, container(f"c{index}"), node=None, labels=labels)
+            assert webhook.once(declared).requests("cpu") == ["1"]
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert held < MAX_BYTES
+
+
 def test_a_remembered_answer_follows_the_room_on_each_node():
     webhook = Webhook(
         node(name="free"), node(name="busy"), pod({}, container("db", "cpu=3500m"), node="busy")

@@ -12,7 +12,7 @@ from webhook.admission.patch import Answer, answer_for
 from webhook.model.halts import find_halt
 from webhook.model.names import concerns_sizing
 from webhook.model.nodes import Node
-from webhook.model.objects import Meta, Pod
+from webhook.model.objects import Pod
 from webhook.model.room import room_for
 from webhook.model.state import ClusterState
 from webhook.model.trim import trimmed_spec
@@ -97,7 +97,9 @@ class Answers:
         key = (template.key, state.nodes.version, state.topologies.version)
         if entry := self._cache.get(key):
             prepared, start, full = entry[0]
-        elif prepared := prepare(_trimmed(template.pod), template.namespace, state):
+        elif prepared := prepare(template.pod, template.namespace, state):
+            # The entry must keep no more of the pod alive than its key weighs, and labels are not in the key.
+            prepared = replace(prepared, pod=Pod(spec=trimmed_spec(template.pod.spec, True)))
             start = start_of(prepared, state, lambda pod, _: self._selection(pod, template.namespace))
             full = answer_for(prepared, finish(prepared, start.placement, start.result, None))
             nodes = len(start.selection.schedulable) if start.selection else 0
@@ -147,9 +149,3 @@ class Answers:
 
 def _weight(template: Template) -> int:
     return _ANSWER_BYTES + _BYTES_PER_KEY_BYTE * len(template.key)
-
-
-def _trimmed(pod: Pod) -> Pod:
-    """An entry must keep no more of a pod alive than its key weighs."""
-    annotations = {key: value for key, value in pod.metadata.annotations.items() if concerns_sizing(key)}
-    return Pod(Meta(labels=pod.metadata.labels, annotations=annotations), trimmed_spec(pod.spec, True))
